@@ -81,12 +81,12 @@ pub(super) fn rank(cx: &Context, trees: Vec<TreeRecord>) -> Result<Vec<Compared>
 impl Compared {
     fn new(entry: Entry, forecast: Result<TrialMerge>, repository: PathBuf) -> Self {
         let problem = forecast.as_ref().err().map(|error| error.message.clone());
-        let TrialMerge { files, has_news, with_source, with_trees, identical, .. } =
+        let TrialMerge { files, has_new_work, with_source, with_trees, identical, .. } =
             forecast.unwrap_or_default();
         Self {
             entry,
             rank: 0,
-            landed: !files.is_empty() && !has_news,
+            landed: !files.is_empty() && !has_new_work,
             diffstat: problem.is_none().then(|| Diffstat::new(files).shortened()),
             conflicts: with_trees.keys().cloned().collect(),
             conflict_files: with_trees,

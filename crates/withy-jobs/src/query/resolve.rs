@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use withy_store::{Store, TreeRecord};
-use withy_trees::{Code, Error, Flag, Result, Verb, hint};
+use withy_trees::{Code, Error, Flag, Result, Verb, hint, worktree_path};
 
 use crate::context::Context;
 
@@ -83,7 +83,7 @@ fn current_tree(cx: &Context) -> Result<TreeRecord> {
         let mut here = cx.store().trees_at(dir)?.into_iter();
         // Being in one's own checkout does not select a direct job that once worked there.
         let is_meant = |tree: &TreeRecord| {
-            !tree.is_direct() || cx.caller.on_behalf_of.as_ref() == Some(&tree.id)
+            worktree_path(tree).is_some() || cx.caller.on_behalf_of.as_ref() == Some(&tree.id)
         };
         if let Some(tree) = here.find(|tree| !tree.state.is_gone() && is_meant(tree)) {
             return Ok(tree);

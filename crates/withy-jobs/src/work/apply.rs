@@ -1,9 +1,7 @@
 //! Saving a tree's work as a commit, applying it to the source, and undoing that.
 
 use withy_store::TreeRecord;
-use withy_trees::{
-    Applied, Checkpoint, Expected, Fingerprint, Ignored, Landing, LandingMode, Reason, Result,
-};
+use withy_trees::{Applied, Checkpoint, Expected, Ignored, Landing, LandingMode, Reason, Result};
 
 use crate::check::gate;
 use crate::context::Context;
@@ -72,7 +70,7 @@ pub(crate) fn undo_apply(cx: &Context, tree: &TreeRecord) -> Result<Landing> {
     undo_expected(cx, tree, &Expected::ANYTHING)
 }
 
-/// Like [`undo_apply`], if its [fingerprint](Self::undo_fingerprint) is `expected`.
+/// Like [`undo_apply`], if its fingerprint is `expected`.
 pub(crate) fn undo_expected(
     cx: &Context,
     tree: &TreeRecord,
@@ -80,17 +78,8 @@ pub(crate) fn undo_expected(
 ) -> Result<Landing> {
     require_right_to_land(cx, tree)?;
     let lease = lease_ended(cx, tree)?;
-    expected.verify("what an undo takes back", || undo_fingerprint(cx, tree))?;
+    expected.verify("what an undo takes back", || cx.trees.undo_fingerprint(tree))?;
     cx.trees.undo_apply(&lease)
-}
-
-/// Changes with each apply and undo, and with each turn of a direct job.
-pub(crate) fn undo_fingerprint(cx: &Context, tree: &TreeRecord) -> Result<Fingerprint> {
-    let id = &tree.id;
-    if tree.is_direct() {
-        return Ok(Fingerprint::new(id.as_str(), &cx.job(id)?.map(|job| job.ended_at)));
-    }
-    Ok(Fingerprint::new(id.as_str(), &cx.store().landings::<serde_json::Value>(id)?))
 }
 
 pub(super) fn message_for(cx: &Context, tree: &TreeRecord) -> Result<String> {

@@ -4,7 +4,7 @@ use withy_os::LogFailure;
 use withy_store::TreeRecord;
 use withy_trees::{
     Code, Collection, Error, Expected, Fingerprint, Lease, Preview, Publication, RemoveOptions,
-    Removed, Result,
+    Removed, Result, worktree_path,
 };
 
 use crate::config::Config;
@@ -103,7 +103,7 @@ pub(crate) fn discard_closes(config: &Config, tree: &TreeRecord) -> bool {
     config.close.enabled
         && tree.for_job
         && !tree.carried
-        && !tree.is_direct()
+        && worktree_path(tree).is_some()
         && tree.state != withy_store::TreeState::Incomplete
         && !tree.state.is_gone()
 }

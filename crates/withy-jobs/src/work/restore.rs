@@ -5,6 +5,7 @@ use std::path::Path;
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{
     Expected, Exported, Fingerprint, Ignored, Lease, Reason, Restored, Result, Snapshot,
+    worktree_path,
 };
 
 use crate::check::setup::{self, plan_setup};
@@ -59,7 +60,7 @@ pub(crate) fn restore(
     let tree = moved.as_ref().unwrap_or(tree);
     let may_set_up = !options.no_setup
         && !tree.no_setup
-        && (is_fork || !tree.is_direct())
+        && (is_fork || worktree_path(tree).is_some())
         && tree.source.is_dir();
     let is_rewind = !is_fork && !tree.state.is_gone();
     // The restore itself reports any problem with the snapshot.

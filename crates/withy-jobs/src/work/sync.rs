@@ -62,13 +62,7 @@ pub enum SyncOutcome {
 /// turn of the job's agent, as do those that an earlier sync has left.
 pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &NewSync) -> Result<SyncReport> {
     new.advice.iter().try_for_each(|advice| validate_text(advice, "message"))?;
-    if tree.is_direct() {
-        let name = &tree.name;
-        let source = tree.source.display();
-        let message = format!("{name} works in {source} itself, so there is nothing to sync");
-        return Err(Error::refused(Code::Direct, message)
-            .hint("its next turn finds that checkout as it is by then"));
-    }
+    cx.trees.require_syncable(tree)?;
     let has_agent = cx.job(&tree.id)?.is_some_and(|job| {
         // An open merge cannot be sent to a host.
         matches!(job.spec.order, JobKind::Task { .. })

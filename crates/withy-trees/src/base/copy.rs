@@ -92,7 +92,8 @@ impl<'a> CopyJob<'a> {
     }
 
     fn copy_item(&self, item: &'a Item, from: &Dir, to: &Dir) -> Result<Vec<&'a Item>> {
-        let (name, path) = (split_path(&item.path).1, item.path.as_path());
+        let name = split_path(&item.path).1;
+        let path = item.path.as_path();
         let made = match &item.kind {
             ItemKind::Directory => to.create_dir(name),
             ItemKind::File { .. } => self.copier.copy(from, to, name, item.mode, item.modified),

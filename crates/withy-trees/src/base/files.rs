@@ -11,7 +11,8 @@ use super::error::{IoContext, Result};
 
 /// Replaces the file at `path` atomically and durably. The caller holds the lease of its tree.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let (directory, temporary) = (path.with_file_name(""), path.with_extension("new"));
+    let directory = path.with_file_name("");
+    let temporary = path.with_extension("new");
     let write = || {
         withy_os::create_private_dir(&directory)?;
         let mut file = withy_os::file::create(&temporary)?;
@@ -68,7 +69,8 @@ pub(crate) fn create_parent(path: &Path) -> Result<()> {
 /// Moves `from` to `to` durably. Fails if `to` exists.
 pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
     let rename = || {
-        let ((from_dir, from_name), (to_dir, to_name)) = (open_parent(from)?, open_parent(to)?);
+        let (from_dir, from_name) = open_parent(from)?;
+        let (to_dir, to_name) = open_parent(to)?;
         from_dir.rename(from_name, &to_dir, to_name)?;
         to_dir.sync()
     };

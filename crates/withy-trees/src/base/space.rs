@@ -123,7 +123,8 @@ fn claims(folder: &Path) -> Result<Vec<(u64, u64)>> {
     let mut held = Vec::new();
     for entry in folder.read_dir().at("read", folder)? {
         let entry = entry.at("read", folder)?;
-        let (path, name) = (entry.path(), entry.file_name());
+        let path = entry.path();
+        let name = entry.file_name();
         if FileLock::try_take(&path, Sharing::Exclusive).at("lock", &path)?.is_some() {
             files::remove(&path)?;
             continue;

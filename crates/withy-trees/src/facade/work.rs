@@ -12,6 +12,7 @@ use crate::base::{Lease, Result};
 use crate::inspect::direct::Baseline;
 use crate::inspect::{Diff, Expected, Fingerprint};
 use crate::isolation::{self, Watch};
+use crate::maintain::leases;
 use crate::ops::checkpoint::{self, Checkpoint};
 use crate::ops::direct::{self, EndedTurn, Unsaved};
 use crate::ops::kind::operations;
@@ -77,6 +78,12 @@ impl Trees {
     /// saved, and before its first turn must still match `baseline`.
     pub fn begin_turn(&self, lease: &Lease, baseline: Option<Baseline>) -> Result<Vec<String>> {
         self.operations(lease)?.begin_turn(&self.cx, lease, baseline)
+    }
+
+    /// Waits until a direct job's open turn has been saved, even if another command holds its lease,
+    /// so that the user can work in the source again. Returns at once for any other tree.
+    pub fn await_open_turn(&self, id: &Id) -> Result<()> {
+        leases::await_open_turn(&self.cx, id)
     }
 
     /// Saves the source after a turn of a direct job, unless no turn is open.

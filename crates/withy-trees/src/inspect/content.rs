@@ -43,7 +43,8 @@ impl Content {
         for change in &self.changes {
             sides.entry(&change.path).or_insert((&change.before, &None)).1 = &change.after;
         }
-        let (mut added, mut altered) = (Vec::new(), Vec::new());
+        let mut added = Vec::new();
+        let mut altered = Vec::new();
         for (path, (then, _)) in sides.into_iter().filter(|(_, (then, now))| then != now) {
             if then.is_none() { &mut added } else { &mut altered }.push(path.clone());
         }

@@ -34,7 +34,7 @@ pub struct Diff {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Part {
-    /// `committed`, `staged` or `excluded`.
+    /// `committed`, `staged` or `unstaged`.
     pub name: &'static str,
     /// The commits with their subjects, oldest first.
     pub commits: Vec<(Oid, String)>,
@@ -96,13 +96,7 @@ impl Diff {
         Ok(())
     }
 
-    /// Captures a tree's working files as one git tree. It does not use the store, so many can run
-    /// at once.
-    pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Self> {
-        Self::of_checkout(home, &owned.record, &owned.checkout(git), objects)
-    }
-
-    /// Like [`Self::capture`], for any checkout that `record` works in.
+    /// Like [`capture`], for any checkout that `record` works in.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn of_checkout(
         home: &Home,
@@ -150,8 +144,10 @@ pub(crate) enum Objects {
     Repository,
 }
 
+/// Captures a tree's working files as one git tree. It does not use the store, so many can run at
+/// once.
 pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Diff> {
-    Diff::capture(home, owned, git, objects)
+    Diff::of_checkout(home, &owned.record, &owned.checkout(git), objects)
 }
 
 /// Returns the diffstat of a tree that has just been saved as `commit`.

@@ -16,9 +16,10 @@ const MAX_COMMITS_TRIED: usize = 30;
 
 /// Returns whether the tree has changes, and a commit of the source already contains them all.
 pub(crate) fn has_landed(cx: &Context, owned: &Owned) -> Result<bool> {
-    let (record, work) =
-        (&owned.record, diff::capture(&cx.home, owned, &cx.git, Objects::Scratch)?);
-    let (base, head) = (&record.base, work.head.as_ref());
+    let record = &owned.record;
+    let work = diff::capture(&cx.home, owned, &cx.git, Objects::Scratch)?;
+    let base = &record.base;
+    let head = work.head.as_ref();
     Ok(work.notes.is_empty()
         && is_in_main_branch(cx, work.git(), record, base, head, &work.result)?)
 }

@@ -29,5 +29,5 @@ pub use fingerprint::{Expected, Fingerprint};
 pub(crate) use landed::{has_landed, is_in_main_branch};
 pub(crate) use read_only::{disk_use, last_change, links};
 
-pub(crate) use staging::{add_staged, stage_work, too_large_files, too_large_reason};
+pub(crate) use staging::{add_staged, edit_tree, stage_work, too_large_files, too_large_reason};
 pub(crate) use status::{StatusBatch, changes};

@@ -1,7 +1,7 @@
 //! Staging a tree's work, apart from the files that must stay out of git.
 
 use bytesize::ByteSize;
-use withy_git::{Git, Oid, Worktree};
+use withy_git::{Entry, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
@@ -58,8 +58,8 @@ pub(crate) fn too_large_files(inspection: &Inspection, base: &Oid) -> Result<Vec
     if inspection.large.is_empty() {
         return Ok(Vec::new());
     }
-    let (in_lfs, in_base) =
-        (inspection.git.in_lfs(&inspection.large)?, inspection.git.list_tree(base)?);
+    let in_lfs = inspection.git.in_lfs(&inspection.large)?;
+    let in_base = inspection.git.list_tree(base)?;
     let is_in_git = |path: &Bytes| {
         inspection.status.dirty.iter().any(|dirty| dirty.path == *path && dirty.head.is_some())
             || in_base.iter().any(|(known, _)| known == path)
@@ -101,5 +101,21 @@ pub(crate) fn add_staged(
     git.edit_index(
         &taken.iter().map(|dirty| (&dirty.path[..], dirty.index.as_ref())).collect::<Vec<_>>(),
     )?;
+    Ok(git.write_tree()?)
+}
+
+/// Returns the git tree `tree` with each path set to its entry, or removed if it has none. This
+/// overwrites the index of `git`, which must be a scratch one.
+pub(crate) fn edit_tree<'a>(
+    git: &Git,
+    tree: &Oid,
+    edits: impl Iterator<Item = (&'a Bytes, &'a Option<Entry>)>,
+) -> Result<Oid> {
+    let edits: Vec<_> = edits.map(|(path, entry)| (&path[..], entry.as_ref())).collect();
+    if edits.is_empty() {
+        return Ok(tree.clone());
+    }
+    git.read_tree(tree)?;
+    git.edit_index(&edits)?;
     Ok(git.write_tree()?)
 }

@@ -76,7 +76,8 @@ pub(crate) fn changes(
 /// Returns the git tree of each live tree's base, with at most one git call per repository.
 fn base_trees<'a>(cx: &Context, trees: &'a [TreeRecord]) -> HashMap<&'a Id, Oid> {
     let is_made = |tree: &&TreeRecord| tree.proof.is_some() && !tree.state.is_gone();
-    let (mut bases, mut live) = (HashMap::new(), Vec::new());
+    let mut bases = HashMap::new();
+    let mut live = Vec::new();
     for tree in trees.iter().filter(is_made) {
         match cx.store.resolved_base(&tree.id) {
             Ok(Some(base)) if base.commit == tree.base => _ = bases.insert(&tree.id, base.tree),

@@ -61,7 +61,8 @@ impl State {
 /// Returns a watch that has not begun. A watch does not use the store, so it can run on another
 /// thread.
 pub(crate) fn watch(cx: &Context, lease: &Lease) -> Result<Watch> {
-    let (record, id) = (cx.record(lease.id())?, Id::random().cannot("make an id")?);
+    let record = cx.record(lease.id())?;
+    let id = Id::random().cannot("make an id")?;
     let siblings = cx.store.live_trees_of(&record.repo)?;
     let unpinned = siblings.iter().filter(|tree| tree.for_job || tree.carried);
     let unpinned = unpinned.filter_map(|tree| tree.branch.as_ref());
@@ -80,14 +81,15 @@ pub(crate) fn watch(cx: &Context, lease: &Lease) -> Result<Watch> {
 }
 
 impl Watch {
-    #[tracing::instrument(name = "begin_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     /// Records the source's state and pins its commits.
+    #[tracing::instrument(name = "begin_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub fn begin(&mut self) -> Result<()> {
         let base = &self.record.base;
         let plain =
             self.state_from_ref_files().filter(|state| state.commits().all(|it| it == base));
         let state = plain.map_or_else(|| self.state(), Ok)?;
-        let (directory, index) = (&self.directory, self.directory.join("index"));
+        let directory = &self.directory;
+        let index = self.directory.join("index");
         let refs = state.branches.iter().map(|(name, tip)| format!("{tip} {name}\n"));
         let stashes = state
             .stashes

@@ -5,10 +5,11 @@ use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use super::recover::recover_tree;
+use crate::base::journal::{self, Intent};
 use crate::base::locks::{self, LOCK_TIMEOUT, wait_for_lock};
 use crate::base::{Code, Context, Error, Lease, Result, lease_lock};
 use crate::ops::open_merge;
-use crate::tree::Owned;
+use crate::tree::{Owned, TurnIntent};
 
 /// Recovers every operation whose process has died. Returns the errors of the recoveries that
 /// failed.
@@ -24,7 +25,7 @@ pub(crate) fn recover_all(cx: &Context) -> Result<Vec<Error>> {
 /// Updates the records of merges that git no longer has open. Returns the errors of those that
 /// failed.
 pub(crate) fn refresh_merges(cx: &Context) -> Result<Vec<Error>> {
-    let settle = |id: &Id| -> Result<()> {
+    let refresh = |id: &Id| -> Result<()> {
         let Some(owned) = Owned::idle(cx.record(id)?).or_debug("cannot check an open merge") else {
             return Ok(());
         };
@@ -37,7 +38,15 @@ pub(crate) fn refresh_merges(cx: &Context) -> Result<Vec<Error>> {
         }
         Ok(())
     };
-    Ok(cx.store.trees_with_merge()?.iter().filter_map(|id| settle(id).err()).collect())
+    Ok(cx.store.trees_with_merge()?.iter().filter_map(|id| refresh(id).err()).collect())
+}
+
+/// Waits for the lease of a direct job whose turn is still open. Taking it ends that turn.
+pub(crate) fn await_open_turn(cx: &Context, id: &Id) -> Result<()> {
+    if journal::operation_of(&cx.store, id)?.as_deref() == Some(TurnIntent::OPERATION) {
+        wait_for(cx, id)?;
+    }
+    Ok(())
 }
 
 /// Takes a tree's lease, or refuses because the tree is busy.

@@ -75,7 +75,8 @@ pub(crate) fn adopt_worktree(cx: &Context, request: AdoptRequest<'_>) -> Result<
 /// Returns the record that the worktree would have, its admin directory and its HEAD.
 fn plan_adoption(cx: &Context, request: AdoptRequest<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
     let Source { repository, .. } = tree::source(cx, request.path)?;
-    let (path, repo) = (repository.root(), &repository.common_dir);
+    let path = repository.root();
+    let repo = &repository.common_dir;
     if real_path(request.path).at("find", request.path)? != path {
         let message = format!("it is only a part of {}", path.display());
         return Err(
@@ -276,7 +277,8 @@ pub(crate) fn recover(
 /// Returns the admin directory of `checkout`, if it is a linked worktree that git has registered at
 /// this path.
 fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
-    let (path, worktrees) = (checkout.root(), checkout.common_dir.join("worktrees"));
+    let path = checkout.root();
+    let worktrees = checkout.common_dir.join("worktrees");
     let admin = gitlink::git_dir_of(path).and_then(|admin| real_path(&admin).ok());
     let Some(admin) = admin.filter(|admin| admin.parent() == Some(&worktrees)) else {
         return Err(Error::refused(

@@ -40,8 +40,8 @@ impl Intent for ConcludeIntent {
     const OPERATION: &str = "conclude";
 }
 
-#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 /// Commits a tree's uncommitted changes on its own branch.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn commit_changes(cx: &Context, lease: &Lease) -> Result<Checkpoint> {
     let mut merge = open_merge::refresh_merge(cx, lease)?;
     let owned = Owned::idle(cx.record(lease.id())?)?;

@@ -65,7 +65,8 @@ pub(super) fn pin_new_base(cx: &Context, git: &Git, owned: &Owned, base: &Oid) -
 pub(crate) fn refresh_merge(cx: &Context, lease: &Lease) -> Result<Option<OpenMerge>> {
     let Some(merge) = cx.store.merge::<OpenMerge>(lease.id())? else { return Ok(None) };
     let owned = Owned::usable(cx.record(lease.id())?)?;
-    let (git, base) = (owned.checkout(&cx.git_for(lease)).git, &owned.record.base);
+    let git = owned.checkout(&cx.git_for(lease)).git;
+    let base = &owned.record.base;
     // Read these in this order, because a commit moves HEAD before it ends the merge.
     let is_open = Git::is_merging(&owned.admin, base).at("read", &owned.admin)?;
     let head = git.resolve_commit("HEAD")?;

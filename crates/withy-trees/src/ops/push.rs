@@ -107,7 +107,8 @@ pub(crate) fn propose(
         return Ok(None);
     }
     let base = Base::read(&git, &record.base)?;
-    let (start, tip) = (&base.start, work.head.as_ref().unwrap_or(&base.start));
+    let start = &base.start;
+    let tip = work.head.as_ref().unwrap_or(&base.start);
     // A sync may have found carried changes committed, but the history still has them.
     let has_carried = record.carried
         || base.is_carried()
@@ -128,7 +129,8 @@ pub(crate) fn propose(
             " a new name"
         ]));
     }
-    let (mut notes, pin) = (work.notes.clone(), format!("refs/withy/trees/{}/proposed", record.id));
+    let mut notes = work.notes.clone();
+    let pin = format!("refs/withy/trees/{}/proposed", record.id);
     let earlier = if has_carried { git.tip(pin.as_bytes())? } else { work.head.clone() };
     require_fast_forward(&git, record, to, there.as_ref(), earlier.as_ref(), has_carried)?;
     let commit = if has_carried {

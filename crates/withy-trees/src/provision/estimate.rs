@@ -37,7 +37,8 @@ pub(crate) fn estimate_checkout(
     } else {
         git.list_tree(commit)?.into_iter().map(|(path, entry)| (path, entry.oid)).collect()
     };
-    let (mut weight, mut unknown) = (SizeEstimate::default(), Vec::new());
+    let mut weight = SizeEstimate::default();
+    let mut unknown = Vec::new();
     for (path, blob) in files.into_iter().filter(|(path, _)| cone.has(path)) {
         let file = known.get(&path[..]);
         let size = file.map_or(0, |file| file.stat.size().into());

@@ -92,8 +92,10 @@ impl Superproject {
     /// Returns the paths of `submodule`, if it has an empty directory here and a repository in the
     /// source.
     fn child(&self, git: &Git, submodule: &Submodule) -> Result<Option<Self>> {
-        let (name, path) = (submodule.name.as_path(), submodule.path.as_path());
-        let (directory, source) = (self.directory.join(path), self.source.join(path));
+        let name = submodule.name.as_path();
+        let path = submodule.path.as_path();
+        let directory = self.directory.join(path);
+        let source = self.source.join(path);
         let names = || {
             Dir::open(&self.directory)?
                 .try_descend(&submodule.path)?

@@ -23,7 +23,8 @@ pub struct RepositoryFile {
 impl RepositoryFile {
     /// Reads the file `name` from the source's checkout, or from HEAD in a bare repository.
     pub fn read(git: &Git, repository: &Repository, name: &str) -> Result<Option<Self>> {
-        let (path, repo) = (repository.root().join(name), &repository.common_dir);
+        let path = repository.root().join(name);
+        let repo = &repository.common_dir;
         let found = if repository.work_tree.is_some() {
             let read = || {
                 let mut content = Vec::new();

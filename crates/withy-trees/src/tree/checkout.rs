@@ -9,7 +9,7 @@ use withy_git::{Dirty, Git, Status, Worktree};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, LogFailure, Timestamps};
 
-use crate::base::{Home, IoContext, Result, Scratch, files};
+use crate::base::{Code, Error, Home, IoContext, Result, Scratch, files};
 
 /// Larger untracked files are committed only after an explicit `git add`, because a commit is
 /// permanent.
@@ -37,8 +37,8 @@ pub(crate) struct Inspection {
 }
 
 impl Checkout<'_> {
-    #[tracing::instrument(level = "debug", skip_all)]
     /// Reads the checkout's status, using a copy of its index.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn inspect(&self, home: &Home) -> Result<Inspection> {
         let scratch = home.scratch()?;
         let index = scratch.join("index");
@@ -66,6 +66,20 @@ impl Checkout<'_> {
         inspection.large = inspection
             .paths(|dirty| dirty.worktree == Worktree::Untracked && self.is_large(&dirty.path));
         Ok(inspection)
+    }
+
+    /// Refuses if another git process has locked the index.
+    pub(crate) fn require_unlocked_index(&self) -> Result<()> {
+        if files::exists(&self.git_dir.join("index.lock"))? {
+            return Err(self.index_locked_error());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn index_locked_error(&self) -> Error {
+        let lock = self.git_dir.join("index.lock");
+        Error::refused(Code::SourceBusy, format!("{} exists", lock.display()))
+            .hint("wait for the other git process, or remove that file if there is none")
     }
 
     fn is_large(&self, path: &[u8]) -> bool {
@@ -97,7 +111,8 @@ impl Inspection {
     /// Stages the working files in the index of `git`, except untracked ones that `is_wanted`
     /// rejects. Nested repositories are skipped: git would store only a dangling commit id.
     pub(crate) fn stage(&self, git: &Git, is_wanted: impl Fn(&Bytes) -> bool) -> Result<()> {
-        let (mut present, mut absent) = (Vec::new(), Vec::new());
+        let mut present = Vec::new();
+        let mut absent = Vec::new();
         for dirty in &self.status.dirty {
             match dirty.worktree {
                 Worktree::Changed | Worktree::Unmerged => present.push(&dirty.path[..]),

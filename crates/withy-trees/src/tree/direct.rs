@@ -76,7 +76,9 @@ pub(crate) fn require_no_direct_job(store: &Store, record: &TreeRecord) -> Resul
     }
     others.retain(|other| TreeKind::of(other) == TreeKind::Direct && other.id != record.id);
     for other in &others {
-        let (id, name, source) = (&other.id, &other.name, other.source.display());
+        let id = &other.id;
+        let name = &other.name;
+        let source = other.source.display();
         let (what, hint) = match (other.state, journal::operation_of(store, id)?.as_deref()) {
             _ if !other.source.starts_with(&record.source)
                 && !record.source.starts_with(&other.source) =>

@@ -18,7 +18,8 @@ pub(crate) fn trees_dir_for(cx: &Context, repository: &Repository) -> Result<Pat
     let nearest =
         root.ancestors().find_map(|path| withy_os::real_path(path).ok()).unwrap_or_default();
     if nearest.starts_with(repository.root()) || nearest.starts_with(&repository.common_dir) {
-        let (root, source) = (root.display(), repository.root().display());
+        let root = root.display();
+        let source = repository.root().display();
         return Err(Error::usage(
             Code::RootInSource,
             format!("trees would go to {root}, inside the source {source}"),

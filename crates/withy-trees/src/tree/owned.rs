@@ -81,7 +81,8 @@ pub(crate) fn require_no_quarantine(record: &TreeRecord) -> Result<()> {
     if record.state != TreeState::Quarantined {
         return Ok(());
     }
-    let (name, handle) = (&record.name, record.handle());
+    let name = &record.name;
+    let handle = record.handle();
     let message = format!("{name} is quarantined: processes of its job may still be running");
     Err(Error::refused(Code::Quarantined, message).hint(hint![
         "run ",

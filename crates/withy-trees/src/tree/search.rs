@@ -36,7 +36,8 @@ pub(crate) fn search(cx: &Context, directory: &Path) -> Result<Found> {
             Error::usage(Code::NotAFolder, format!("{} is not a directory", directory.display()))
         })?;
     let top = Dir::open(&root).at("open", &root)?;
-    let (mut found, mut ahead) = (Found::default(), vec![Bytes::default()]);
+    let mut found = Found::default();
+    let mut ahead = vec![Bytes::default()];
     while let Some(relative) = ahead.pop() {
         cx.git.cancel().check()?;
         let path: PathBuf = root.components().chain(relative.as_path().components()).collect();

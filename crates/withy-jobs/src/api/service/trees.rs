@@ -203,6 +203,6 @@ impl Service {
 
     /// Changes with each apply and undo, and with each turn of a direct job.
     pub fn undo_fingerprint(&self, tree: &TreeRecord) -> Result<Fingerprint> {
-        apply::undo_fingerprint(&self.cx, tree)
+        self.cx.trees.undo_fingerprint(tree)
     }
 }

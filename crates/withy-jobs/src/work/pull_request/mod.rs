@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_store::TreeRecord;
-use withy_trees::{Code, Error, Expected, Lease, Result, crash};
+use withy_trees::{Error, Expected, Lease, Result, crash};
 
 use super::apply::message_for;
 use crate::check::gate;
@@ -100,10 +100,7 @@ fn propose(
     tree: &TreeRecord,
     new: &NewPullRequest,
 ) -> Result<Option<PullRequest>> {
-    if tree.is_direct() {
-        let message = format!("its work is in {} itself, among yours", tree.source.display());
-        return Err(Error::refused(Code::Direct, message).hint("commit and push there, with git"));
-    }
+    cx.trees.require_pushable(tree)?;
     cx.trees.require_idle(tree)?;
     let check = current_check(cx, tree)?;
     if !new.anyway {

@@ -43,7 +43,8 @@ pub(crate) fn uncommitted_changes(
         return refuse("Withy's home is inside it");
     }
     let git = cx.git.in_dir(root);
-    let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
+    let git_dir = git.git_dir()?;
+    let dir = Dir::open(root).at("open", root)?;
     let inspection = Checkout { git, git_dir: &git_dir, dir: &dir }.inspect(&cx.home)?;
     let lines = inspection.status.dirty.iter().map(describe).collect();
     Ok(UncommittedChanges { baseline: Baseline::of(&inspection, &dir)?, lines })

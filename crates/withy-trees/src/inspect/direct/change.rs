@@ -46,7 +46,8 @@ impl<T: Clone + PartialEq> ChangeSet<T> {
         mut counts: impl FnMut(&Bytes) -> bool,
     ) {
         for path in from.keys().chain(to.keys().filter(|path| !from.contains_key(*path))) {
-            let (from, to) = (from.get(path), to.get(path));
+            let from = from.get(path);
+            let to = to.get(path);
             if from != to && counts(path) {
                 self.add(path.clone(), from.cloned(), to.cloned());
             }

@@ -1,7 +1,6 @@
 //! The diff of a direct job: its own changes, without those made before or after it.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
 
 use withy_git::{Entry, Git, Oid, TreeChange};
 use withy_os::raw::Bytes;
@@ -13,13 +12,9 @@ use super::turn_log::{self, GitState, Turn, TurnLog};
 use crate::base::{Home, Result, Verb, format_paths};
 use crate::inspect::changes::Changes;
 use crate::inspect::diff::{Diff, Part};
+use crate::inspect::staging::edit_tree;
 use crate::snapshot::backup;
 use crate::tree::{SourceCheckout, require_created};
-
-/// Builds git trees by editing others in a scratch index.
-struct TreeEditor {
-    git: Git,
-}
 
 /// Returns whether the source has changes made by the direct job `record`.
 pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Changes> {
@@ -27,8 +22,8 @@ pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Cha
     let has_changes = match &turn_log.open {
         _ if turn_log.active_turns().iter().any(Turn::has_changes) => true,
         Some(start) => {
-            let place = SourceCheckout::open(record, git)?;
-            Baseline::of(&place.checkout().inspect(home)?, &place.dir)? != start.baseline
+            let source = SourceCheckout::open(record, git)?;
+            Baseline::of(&source.checkout().inspect(home)?, &source.dir)? != start.baseline
         }
         None => false,
     };
@@ -38,13 +33,14 @@ pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Cha
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn diff(home: &Home, record: &TreeRecord, git: &Git) -> Result<Diff> {
     require_created(record)?;
-    let (turn_log, place) = (TurnLog::read(home, &record.id)?, SourceCheckout::open(record, git)?);
+    let turn_log = TurnLog::read(home, &record.id)?;
+    let source = SourceCheckout::open(record, git)?;
     backup::load_if_pruned(home, git, record)?;
-    let now = |_| GitState::of(&place.checkout().inspect(home)?, record, home);
+    let now = |_| GitState::of(&source.checkout().inspect(home)?, record, home);
     let now = turn_log.open.as_ref().map(now).transpose()?;
     let open = turn_log.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);
     let steps: Vec<_> = turn_log.turns.iter().map(Turn::views).chain(open).collect();
-    let mut diff = diff_of_steps(home, record, &place, &steps)?;
+    let mut diff = diff_of_steps(home, record, &source, &steps)?;
     if turn_log.is_undone {
         let redo = Verb::Apply.on(record.handle());
         diff.notes.push(format!("this work was undone; {redo} applies it again"));
@@ -55,21 +51,21 @@ pub(crate) fn diff(home: &Home, record: &TreeRecord, git: &Git) -> Result<Diff> 
 pub(crate) fn diff_of_steps(
     home: &Home,
     record: &TreeRecord,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     steps: &[[&GitState; 2]],
 ) -> Result<Diff> {
-    let git = turn_log::with_own_objects(&place.git, record, home)?;
+    let git = turn_log::with_own_objects(&source.git, record, home)?;
     let Some([_, end]) = steps.last() else {
         return Ok(Diff::between(&git, &record.base, &record.base));
     };
     let scratch = home.scratch()?;
-    let editor = TreeEditor::new(&git, &scratch.join("index"));
+    let editor = git.with_index(&scratch.join("index"));
     let in_head = turn_log::sum(&git, steps, |view| &view.committed)?;
     let in_index = turn_log::sum(&git, steps, |view| &view.staged)?;
     let in_files = turn_log::sum(&git, steps, |view| &view.working)?;
     // The state at the start, plus everything that others have done since.
-    let start = editor.without(&end.working, &in_files)?;
-    let was_staged = editor.without(&end.staged, &in_index)?;
+    let start = without_changes(&editor, &end.working, &in_files)?;
+    let was_staged = without_changes(&editor, &end.staged, &in_index)?;
 
     // Committing what the user had already staged is not the job's change.
     let mut committed = git.changes(&was_staged, &end.committed)?;
@@ -78,8 +74,8 @@ pub(crate) fn diff_of_steps(
     staged.retain(|TreeChange { path, .. }| {
         in_index.0.contains_key(path) || in_head.0.contains_key(path)
     });
-    let with_committed = editor.with(&start, &committed)?;
-    let with_staged = editor.with(&with_committed, &staged)?;
+    let with_committed = with_changes(&editor, &start, &committed)?;
+    let with_staged = with_changes(&editor, &with_committed, &staged)?;
 
     let mut commits = Vec::new();
     for [from, to] in steps {
@@ -114,30 +110,10 @@ pub(crate) fn diff_of_steps(
     Ok(diff)
 }
 
-impl TreeEditor {
-    fn new(git: &Git, index: &Path) -> Self {
-        Self { git: git.with_index(index) }
-    }
+fn with_changes(git: &Git, tree: &Oid, changes: &[TreeChange]) -> Result<Oid> {
+    edit_tree(git, tree, changes.iter().map(|change| (&change.path, &change.after)))
+}
 
-    fn with(&self, tree: &Oid, changes: &[TreeChange]) -> Result<Oid> {
-        self.edit(tree, changes.iter().map(|change| (&change.path, &change.after)))
-    }
-
-    fn without(&self, tree: &Oid, changes: &ChangeSet<Entry>) -> Result<Oid> {
-        self.edit(tree, changes.0.iter().map(|(path, change)| (path, &change.from)))
-    }
-
-    fn edit<'a>(
-        &self,
-        tree: &Oid,
-        edits: impl Iterator<Item = (&'a Bytes, &'a Option<Entry>)>,
-    ) -> Result<Oid> {
-        let edits: Vec<_> = edits.map(|(path, entry)| (&path[..], entry.as_ref())).collect();
-        if edits.is_empty() {
-            return Ok(tree.clone());
-        }
-        self.git.read_tree(tree)?;
-        self.git.edit_index(&edits)?;
-        Ok(self.git.write_tree()?)
-    }
+fn without_changes(git: &Git, tree: &Oid, changes: &ChangeSet<Entry>) -> Result<Oid> {
+    edit_tree(git, tree, changes.0.iter().map(|(path, change)| (path, &change.from)))
 }

@@ -116,8 +116,8 @@ impl GitState {
     /// Writes the three git trees, modifying the index of `inspection`. A conflicted file counts as
     /// staged with its current content.
     pub(crate) fn of(inspection: &Inspection, record: &TreeRecord, home: &Home) -> Result<Self> {
-        let (git, head) =
-            (with_own_objects(&inspection.git, record, home)?, &inspection.status.head);
+        let git = with_own_objects(&inspection.git, record, home)?;
+        let head = &inspection.status.head;
         let committed = match &head.commit {
             Some(commit) => git.tree_of(commit)?,
             None => git.with_index(&inspection.scratch.join("empty")).write_tree()?,

@@ -73,7 +73,8 @@ impl Merger<'_> {
     /// Returns the plan, or `None` if there is nothing new, and a note if the source will lack part
     /// of the work.
     pub(super) fn plan(&self, mode: &LandingMode) -> Result<(Option<Planned>, Option<String>)> {
-        let (git, source) = (self.git(), self.source);
+        let git = self.git();
+        let source = self.source;
         let head = source.head.commit.as_ref().ok_or_else(no_commits)?;
         let origin = self.history.origin(head)?;
         let landed = self.history.landed(&origin, Layer::Working(&source.working))?;
@@ -135,7 +136,8 @@ impl Merger<'_> {
     /// work where the working files still have it. The user may have committed only part of a
     /// landing.
     fn complete(&self, old: &Oid, origin: &Oid, committed: &Oid) -> Result<Oid> {
-        let (home, git) = (self.history.home, self.git());
+        let home = self.history.home;
+        let git = self.git();
         let whole = match merge_or_ours(home, git, origin, old, committed)? {
             Merge::Clean(whole) if whole != *old => whole,
             _ => return Ok(old.clone()),
@@ -171,7 +173,8 @@ impl Merger<'_> {
     /// `head`, whose files are `old`. A merge brings in all of that history, so it must hold
     /// nothing but the work.
     fn tip(&self, head: &Oid, old: &Oid) -> Result<Oid> {
-        let (git, base) = (self.git(), &self.history.base);
+        let git = self.git();
+        let base = &self.history.base;
         let tip = self.work.head.as_ref().unwrap_or(&base.commit);
         let refuse = |code, message: String| {
             Err(Error::refused(code, message).hint(hint![

@@ -43,34 +43,27 @@ pub(crate) fn apply_tree(
 ) -> Result<Applied> {
     open_merge::refresh_merge(cx, lease)?;
     let owned = Owned::idle(cx.record(lease.id())?)?;
-    let not_applied =
-        |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
-    let target = lock_source_target(cx, lease, &owned.record).map_err(not_applied)?;
+    let record = &owned.record;
+    let not_applied = |error: Error| error.during(format_args!("{} was not applied", record.name));
+    let target = lock_source_target(cx, lease, record).map_err(not_applied)?;
     let (plan, notes) = prepare_plan(cx, &owned, &target, mode, expected).map_err(not_applied)?;
     let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
 
     journal::begin(&cx.store, lease, &ApplyIntent(plan.clone()))?;
     crash::point("apply.intent");
     let mut skipped = Skipped::default();
-    let attempt =
-        swap_for(&cx.home, &owned.record, &plan, &target).switch_to(Side::After).and_then(|left| {
-            skipped = left;
-            confirm_and_commit(&cx.home, &owned.record, &target, &plan, mode)
-        });
+    let swap = swap_for(&cx.home, record, &plan, &target);
+    let attempt = swap.switch_to(Side::After).and_then(|left_alone| {
+        skipped = left_alone;
+        confirm_and_commit(&cx.home, record, &target, &plan, mode)
+    });
     // A commit counts even if git was stopped afterwards, in a later hook.
     match (attempt, find_commit(&target, &plan)?) {
         (Err(error), None) => {
-            return Err(not_applied(roll_back_after(
-                cx,
-                lease,
-                &owned.record,
-                &target,
-                &plan,
-                skipped,
-                error,
-            )));
+            let error = roll_back_after(cx, lease, record, &target, &plan, skipped, error);
+            return Err(not_applied(error));
         }
-        (_, commit) => record_landing(cx, lease, &owned.record, &target, &mut plan, commit)?,
+        (_, commit) => record_landing(cx, lease, record, &target, &mut plan, commit)?,
     }
     Ok(Applied { landing: Some(plan.landing(&target.git.uncancellable())?), notes })
 }

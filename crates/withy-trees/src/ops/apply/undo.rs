@@ -41,13 +41,13 @@ pub(crate) fn undo_apply(cx: &Context, lease: &Lease) -> Result<Landing> {
     let mut landing = plan.landing(&target.git)?;
     journal::begin(&cx.store, lease, &UndoIntent(plan.clone()))?;
     crash::point("undo.intent");
-    let left = carry_out_undo(cx, lease, &record, &target, &plan).map_err(|error| {
+    let skipped = carry_out_undo(cx, lease, &record, &target, &plan).map_err(|error| {
         error
             .with_kind(ErrorKind::Failed)
             .during(format_args!("the apply of {name} is undone only in part"))
             .hint("any later withy command will finish this")
     })?;
-    landing.notes.extend(left.notes());
+    landing.notes.extend(skipped.notes());
     Ok(landing)
 }
 
@@ -86,10 +86,8 @@ fn check_undo(cx: &Context, record: &TreeRecord, target: &Target, plan: &Plan) -
     // If a file was staged or committed since, reverting it would leave the change in git.
     let scratch = cx.home.scratch()?;
     let index = target.checkout().with_index_copy(&scratch.join("index"))?.write_tree()?;
-    let (since, with_commit) = (
-        git.changes(&plan.index.after, &index)?,
-        git.changes(&plan.index.before, &plan.index.after)?,
-    );
+    let since = git.changes(&plan.index.after, &index)?;
+    let with_commit = git.changes(&plan.index.before, &plan.index.after)?;
     let landed: HashSet<_> =
         with_commit.iter().map(|change| &change.path).chain(&plan.paths.files).collect();
     changed.extend(since.iter().map(|change| &change.path).filter(|path| landed.contains(path)));
@@ -143,7 +141,8 @@ fn carry_out_undo(
     target: &Target,
     plan: &Plan,
 ) -> Result<Skipped> {
-    let (git, swap) = (target.git.uncancellable(), swap_for(&cx.home, record, plan, target));
+    let git = target.git.uncancellable();
+    let swap = swap_for(&cx.home, record, plan, target);
     objects::restore(&cx.home, &git, record, slice::from_ref(plan))?;
     if let Some(commit) = plan.made_commit() {
         let head = git.head()?;
@@ -151,14 +150,14 @@ fn carry_out_undo(
             git.move_head(commit, plan.head_commit()?, "withy apply --undo")?;
         } else if head != plan.head {
             // The undo was interrupted before its first step, and the user has moved on since.
-            let left = swap.recover()?;
-            return journal::finish(&cx.store, lease, || Ok(())).map(|()| left);
+            let skipped = swap.recover()?;
+            return journal::finish(&cx.store, lease, || Ok(())).map(|()| skipped);
         }
         crash::point("undo.head");
         target.move_index(&plan.index.after, &plan.index.before)?;
         crash::point("undo.index");
     }
-    let left = swap.switch_to(Side::Before)?;
+    let skipped = swap.switch_to(Side::Before)?;
     crash::point("undo.switched");
     let base = base_without(&git, record, plan)?;
     if let Some(base) = &base {
@@ -173,7 +172,7 @@ fn carry_out_undo(
         }
         Ok(cx.store.remove_landing(&plan.id)?)
     })?;
-    release_landing(&cx.home, &git, record, &plan.id).map(|()| left)
+    release_landing(&cx.home, &git, record, &plan.id).map(|()| skipped)
 }
 
 pub(crate) fn recover_undo(
@@ -182,8 +181,8 @@ pub(crate) fn recover_undo(
     record: &TreeRecord,
     plan: &Plan,
 ) -> Result<()> {
-    let left = carry_out_undo(cx, lease, record, &lock_source_target(cx, lease, record)?, plan)?;
-    left.record(&cx.store, &record.id, "an undo was interrupted")
+    let skipped = carry_out_undo(cx, lease, record, &lock_source_target(cx, lease, record)?, plan)?;
+    skipped.record(&cx.store, &record.id, "an undo was interrupted")
 }
 
 /// Returns the new base for a tree that was synced onto the commit of `plan`, once that commit is

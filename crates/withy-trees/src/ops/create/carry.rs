@@ -23,7 +23,8 @@ pub(crate) fn carry(cx: &Context, new: &mut NewTree) -> Result<Vec<String>> {
         .hint(hint!["leave ", Flag::Carry, " out"]));
     };
     let git = cx.git.in_dir(root);
-    let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
+    let git_dir = git.git_dir()?;
+    let dir = Dir::open(root).at("open", root)?;
     let inspection =
         Checkout { git: git.clone(), git_dir: &git_dir, dir: &dir }.inspect(&cx.home)?;
     let unmerged = inspection.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);

@@ -90,7 +90,8 @@ pub(crate) fn create_reserved(
 /// restored.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn reserve_again(cx: &Context, lease: &Lease) -> Result<()> {
-    let (store, record) = (&cx.store, cx.record(lease.id())?);
+    let store = &cx.store;
+    let record = cx.record(lease.id())?;
     if record.state.is_gone() && store.has_tree(&record.repo, &record.name, false)? {
         let message = format!("another tree is called {} by now", record.name);
         return Err(Error::refused(Code::NameTaken, message).hint("remove that one first"));
@@ -165,17 +166,17 @@ fn remove_failed(
                 Verb::Restore.on(&record.id).with(Flag::NoSetup),
                 " brings it back as it was"
             ]),
-        Err(kept) => leave_incomplete(cx, record, token, error.note(kept)),
+        Err(failure) => leave_incomplete(cx, record, token, error.note(failure)),
     }
 }
 
 /// Marks a tree as incomplete, and returns `error` with a list of what is left of it.
 fn leave_incomplete(cx: &Context, record: &TreeRecord, token: &str, error: Error) -> Error {
-    let settled = register::recover(cx, record, token);
+    let recovered = register::recover(cx, record, token);
     let error = error.with_kind(ErrorKind::Failed);
     let error = error.during(format_args!("{} is incomplete", record.name));
-    match (settled, leftovers(cx, record)) {
-        (Err(unsettled), _) => error.note(unsettled),
+    match (recovered, leftovers(cx, record)) {
+        (Err(failure), _) => error.note(failure),
         (Ok(()), leftovers) if leftovers.is_empty() => error.note("Nothing of it is left."),
         (Ok(()), leftovers) => error.note("These stay as they are:").listing(leftovers),
     }

@@ -36,7 +36,8 @@ pub(super) fn make_ready(
     set_up: SetUp<'_>,
 ) -> Result<Notes> {
     let CheckedOut { owned, config, selection, leftovers, weight } = checked_out;
-    let (record, git) = (&owned.record, cx.git_for(lease).within(CHECKOUT_TIMEOUT));
+    let record = &owned.record;
+    let git = cx.git_for(lease).within(CHECKOUT_TIMEOUT);
     let mut notes = Notes {
         warnings: provision::init_submodules(cx, &git, record, &owned.admin)?,
         ..Notes::default()
@@ -67,7 +68,8 @@ pub(crate) fn make_ready_again(
     set_up: SetUp<'_>,
 ) -> Result<Notes> {
     let owned = Owned::usable(cx.record(lease.id())?)?;
-    let (record, mut notes) = (&owned.record, Notes::default());
+    let record = &owned.record;
+    let mut notes = Notes::default();
     let mut provided = include::provided(&cx.home, &record.id)?;
     let is_lacking = |path: &[u8]| lacking.binary_search_by(|it| it[..].cmp(path)).is_ok();
     let is_inside = |path: &[u8]| ancestors(path).skip(1).any(is_lacking);
@@ -129,7 +131,8 @@ pub(crate) fn relocate_fork(
     fork: &TreeRecord,
     original: &Path,
 ) -> Result<Option<String>> {
-    let (owned, mut provided) = (Owned::usable(fork.clone())?, include::provided(home, &fork.id)?);
+    let owned = Owned::usable(fork.clone())?;
+    let mut provided = include::provided(home, &fork.id)?;
     let warning = relocate(&mut provided, &owned, original);
     include::set_provided(home, &fork.id, &provided).map(|()| warning)
 }

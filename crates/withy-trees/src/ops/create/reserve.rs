@@ -17,8 +17,8 @@ pub struct RepoLayout {
     branches: Vec<String>,
 }
 
-#[tracing::instrument(level = "debug", skip_all)]
 /// Reads what is needed to reserve trees in `repository`.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn repo_layout(cx: &Context, repository: &Repository) -> Result<RepoLayout> {
     let directory = trees_dir_for(cx, repository)?;
     let repo = &repository.common_dir;
@@ -103,7 +103,8 @@ fn record_pending(
     let separator = if layout.branches.iter().any(|branch| branch == "withy") { '-' } else { '/' };
     let mut name_conflict = String::new();
     for name in naming.candidates() {
-        let (root, base) = (new.source.repository.root(), new.base.clone());
+        let root = new.source.repository.root();
+        let base = new.base.clone();
         let path = if new.is_direct { root.into() } else { layout.directory.join(name.as_str()) };
         let mut record = TreeRecord::pending(id.clone(), name, &new.source.repository, path, base);
         record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));

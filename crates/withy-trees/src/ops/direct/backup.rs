@@ -31,8 +31,8 @@ pub(super) fn size_over_budget(cx: &Context, record: &TreeRecord) -> Result<Opti
     Ok((bytes > cx.settings.ignored_budget).then_some(bytes))
 }
 
-#[tracing::instrument(name = "back_up_repository", level = "debug", skip_all, fields(tree = %record.id))]
 /// Backs up the repository of `record`.
+#[tracing::instrument(name = "back_up_repository", level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<()> {
     let directory = directory(home, record);
     files::remove_dir_all(&directory)?;
@@ -86,7 +86,8 @@ pub(super) fn repair(
     start: &Boundary,
     git: &Git,
 ) -> Result<Option<String>> {
-    let (directory, repo) = (directory(home, record), &record.repo);
+    let directory = directory(home, record);
+    let repo = &record.repo;
     // Do not recreate a checkout that has been moved away.
     if !directory.is_dir() || !repo.parent().is_some_and(Path::is_dir) {
         return Ok(None);

@@ -22,50 +22,43 @@ const LOCK: &str = "index.lock";
 
 pub(crate) type IndexChange = (Bytes, Change<Vec<IndexRow>>);
 
-/// Applies `changes` to the source's index, starting from the earlier index in `kept`. It is
+/// Applies `changes` to the source's index, starting from the earlier index in `saved_dir`. It is
 /// idempotent.
 pub(super) fn switch(
     home: &Home,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     changes: &[IndexChange],
-    kept: &Path,
+    saved_dir: &Path,
 ) -> Result<()> {
     let attempt = || {
-        let (real, new) = (place.git_dir.join("index"), kept.join("new"));
-        release_own_lock(&place.git_dir, &new).at("unlock", &real)?;
+        let real = source.git_dir.join("index");
+        let new = saved_dir.join("new");
+        release_own_lock(&source.git_dir, &new).at("unlock", &real)?;
         let seen = files::if_present(withy_os::file::read(&real)).at("read", &real)?;
         let scratch = home.scratch()?;
-        write(place, changes, &kept.join("index"), &scratch.join("index"))?;
+        write(source, changes, &saved_dir.join("index"), &scratch.join("index"))?;
         files::copy_with_time(&scratch.join("index"), &new).at("write", &new)?;
-        install(&place.git_dir, &new, seen.as_deref()).at("write", &real)
+        install(&source.git_dir, &new, seen.as_deref()).at("write", &real)
     };
     let installed = Cancel::default().within(LOCK_TIMEOUT).poll(|| Ok(attempt()?.then_some(())));
     installed.map_err(|error: Error| match error.code {
-        Code::TimedOut => locked(place),
+        Code::TimedOut => source.checkout().index_locked_error(),
         _ => error,
     })
 }
 
-pub(super) fn require_unlocked(place: &SourceCheckout) -> Result<()> {
-    if files::exists(&place.git_dir.join(LOCK))? { Err(locked(place)) } else { Ok(()) }
-}
-
-fn locked(place: &SourceCheckout) -> Error {
-    Error::refused(Code::SourceBusy, format!("{} exists", place.git_dir.join(LOCK).display()))
-        .hint("wait for the other git process, or remove that file if there is none")
-}
-
 fn write(
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     changes: &[IndexChange],
     earlier: &Path,
     new: &Path,
 ) -> Result<()> {
-    let git = place.git.with_index(new);
+    let git = source.git.with_index(new);
     if files::if_present(files::copy_with_time(earlier, new)).at("copy", earlier)?.is_none() {
         git.read_tree(&git.write_tree()?)?;
     }
-    let (had, mut wanted) = (git.index_rows()?, place.git.index_rows()?);
+    let had = git.index_rows()?;
+    let mut wanted = source.git.index_rows()?;
     let mut changed = HashMap::new();
     for (path, Change { from, to, .. }) in changes {
         if wanted.get(path) == from.as_ref() {
@@ -79,7 +72,7 @@ fn write(
         .filter(|path| had.get(*path) != rows_at(*path))
         .map(|path| (path.clone(), rows_at(path).cloned().unwrap_or_default()))
         .collect();
-    let mut intended = place.git.intent_to_add_paths()?;
+    let mut intended = source.git.intent_to_add_paths()?;
     intended
         .retain(|path| wanted.contains_key(path) && edits.get_mut(path).map(Vec::clear).is_some());
     git.set_index_rows(&edits)?;
@@ -88,7 +81,8 @@ fn write(
 
 /// Installs `new` under git's lock, if the index still equals `seen`. Returns whether it did.
 fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> {
-    let (dir, [draft, lock]) = (Dir::open(git_dir)?, [DRAFT, LOCK].map(str::as_bytes));
+    let dir = Dir::open(git_dir)?;
+    let [draft, lock] = [DRAFT, LOCK].map(str::as_bytes);
     files::copy_with_time(new, &git_dir.join(DRAFT))?;
     withy_os::sync_file(&withy_os::file::open(git_dir.join(DRAFT))?)?;
     dir.set_mode(draft, dir.stat(b"index")?.map_or(0o644, |index| index.mode))?;

@@ -17,13 +17,13 @@ impl NestedWorktrees {
     /// removed. Any other deleted repository counts as plain files, which an undo restores.
     pub(super) fn find(
         cx: &Context,
-        place: &SourceCheckout,
+        source: &SourceCheckout,
         listings: [&Listing; 2],
     ) -> Result<Self> {
         let paths = listings.iter().flat_map(|listing| listing.entries.keys());
         let mut found = BTreeSet::new();
         for directory in paths.filter_map(|path| path.strip_suffix(b"/.git")).map(Bytes::from) {
-            let path = place.path.join(directory.as_path());
+            let path = source.path.join(directory.as_path());
             // A submodule's git directory has no `commondir` file.
             let is_linked =
                 gitlink::git_dir_of(&path).is_some_and(|admin| admin.join("commondir").exists());

@@ -9,7 +9,6 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::{Id, TreeRecord};
 
-use super::index::require_unlocked;
 use super::nested::NestedWorktrees;
 use super::reversal::Reversal;
 use super::summary::beyond_diff;
@@ -46,25 +45,31 @@ struct State {
 pub(super) fn plan_reversal(
     cx: &Context,
     record: &TreeRecord,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     route: &Route<'_>,
 ) -> Result<(Reversal, Vec<String>)> {
-    require_unlocked(place)?;
-    backup::load_if_pruned(&cx.home, &place.git, record)?;
-    let (heads, branch) = plan_refs(place, route)?;
-    let (object_store, kept) = (ObjectStore::open(&cx.home)?, reversal_dir(&cx.home, &record.id));
-    files::remove_dir_all(&kept)?;
-    let (mut files, mut operation, mut index) =
-        (ChangeSet::default(), ChangeSet::default(), ChangeSet::default());
-    let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
-    let (mut worktrees, mut late) = (BTreeSet::new(), BTreeSet::new());
+    source.checkout().require_unlocked_index()?;
+    backup::load_if_pruned(&cx.home, &source.git, record)?;
+    let (heads, branch) = plan_refs(source, route)?;
+    let object_store = ObjectStore::open(&cx.home)?;
+    let saved_dir = reversal_dir(&cx.home, &record.id);
+    files::remove_dir_all(&saved_dir)?;
+    let mut files = ChangeSet::default();
+    let mut operation = ChangeSet::default();
+    let mut index = ChangeSet::default();
+    let mut unknown = BTreeSet::new();
+    let mut last_seen = None;
+    let mut worktrees = BTreeSet::new();
+    let mut late = BTreeSet::new();
     for boundaries in &route.steps {
-        // Each call leaves its index in `kept`, so the last one read is the one to restore.
-        let [from, to] = boundaries
-            .map(|boundary| read_state(&cx.home, record, place, boundary, &kept, &object_store));
-        let (from, to) = (from?, to?);
+        // Each call leaves its index in `saved_dir`, so the last one read is the one to restore.
+        let [from, to] = boundaries.map(|boundary| {
+            read_state(&cx.home, record, source, boundary, &saved_dir, &object_store)
+        });
+        let from = from?;
+        let to = to?;
         unknown.extend(from.files.skipped.iter().chain(&to.files.skipped).cloned());
-        let others = NestedWorktrees::find(cx, place, [&from.files, &to.files])?;
+        let others = NestedWorktrees::find(cx, source, [&from.files, &to.files])?;
         let is_late = |path: &Bytes| boundaries.iter().any(|it| it.late.files.contains(path));
         files.add_step(&from.files.entries, &to.files.entries, |path| {
             if let Some(worktree) = others.containing(path) {
@@ -84,23 +89,25 @@ pub(super) fn plan_reversal(
     }
     let id = Id::random().cannot("make an id")?;
     let versions = files;
-    let mut files = Switch::prepare((&id, kept.join("files")), &versions, place, &object_store)?;
+    let mut files =
+        Switch::prepare((&id, saved_dir.join("files")), &versions, source, &object_store)?;
     let operation =
-        Switch::prepare((&id, kept.join("operation")), &operation, place, &object_store)?;
-    require_same_operation(place, &operation)?;
+        Switch::prepare((&id, saved_dir.join("operation")), &operation, source, &object_store)?;
+    require_same_operation(source, &operation)?;
 
     // A changed log or build product is no reason to refuse the rest.
-    let (now, mut changed) = (place.git.index_rows()?, files.edited(&place.dir)?);
-    let ignored = place.git.ignored(changed.iter().filter(|path| !now.contains_key(*path)))?;
+    let now = source.git.index_rows()?;
+    let mut changed = files.edited(&source.dir)?;
+    let ignored = source.git.ignored(changed.iter().filter(|path| !now.contains_key(*path)))?;
     let ignored: BTreeSet<_> = ignored.into_iter().collect();
     changed.retain(|path| !ignored.contains(path));
     files.exclude(&ignored);
-    changed.extend(files.obstacles(&place.dir)?);
+    changed.extend(files.obstacles(&source.dir)?);
 
     // If a file was staged or committed since, reverting it would leave the change in git.
     let last_seen = last_seen.unwrap_or_default();
     let committed = match (&route.ends[1].view.head.commit, &heads[1].commit) {
-        (Some(then), Some(now)) => place.git.changes(then, now)?,
+        (Some(then), Some(now)) => source.git.changes(then, now)?,
         _ => Vec::new(),
     };
     let committed: BTreeSet<_> = committed.into_iter().map(|change| change.path).collect();
@@ -110,7 +117,8 @@ pub(super) fn plan_reversal(
     };
     changed.extend(files.files().iter().chain(index.0.keys()).filter(is_in_git).cloned());
     if !changed.is_empty() {
-        let (handle, snapshot) = (record.handle(), &route.ends[1].snapshot);
+        let handle = record.handle();
+        let snapshot = &route.ends[1].snapshot;
         return Err(Error::refused(
             Code::MovedOn,
             "these files were edited, staged or committed since",
@@ -128,10 +136,10 @@ pub(super) fn plan_reversal(
         ]));
     }
 
-    require_no_writer(&place.dir, files.files())?;
+    require_no_writer(&source.dir, files.files())?;
 
     let views: Vec<_> = route.steps.iter().map(|step| step.map(|it| &it.view)).collect();
-    let git = turn_log::with_own_objects(&place.git, record, &cx.home)?;
+    let git = turn_log::with_own_objects(&source.git, record, &cx.home)?;
     let diff = turn_log::sum(&git, &views, |view| &view.working)?;
     let is_submodule = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_submodule);
     let moved = diff.0.iter().filter(|(_, it)| is_submodule(&it.from) && is_submodule(&it.to));
@@ -145,19 +153,20 @@ pub(super) fn plan_reversal(
     let notes = notes.iter().filter(|(_, paths)| !paths.is_empty());
     let notes =
         notes.map(|(why, paths)| format!("left as they are, {why}: {}", format_paths(paths)));
-    let (is_undo, index) = (route.is_undo, index.0.into_iter().collect());
+    let is_undo = route.is_undo;
+    let index = index.0.into_iter().collect();
     let reversal = Reversal { is_undo, heads, branch, index, files, operation };
     let notes = beyond_diff(&reversal, &versions, &diff).into_iter().chain(notes);
     Ok((reversal, notes.collect()))
 }
 
-/// Reads the snapshot of `boundary`, and leaves its index in `kept`.
+/// Reads the snapshot of `boundary`, and leaves its index in `saved_dir`.
 fn read_state(
     home: &Home,
     record: &TreeRecord,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     boundary: &Boundary,
-    kept: &Path,
+    saved_dir: &Path,
     object_store: &ObjectStore,
 ) -> Result<State> {
     let snapshot = snapshot::find(home, &record.id, &boundary.snapshot)?.ok_or_else(|| {
@@ -165,13 +174,13 @@ fn read_state(
     })?;
     let manifest = snapshot::read_manifest(&snapshot, object_store)?;
     let mut operation = Listing::of_admin(&manifest);
-    files::remove(&kept.join("index"))?;
+    files::remove(&saved_dir.join("index"))?;
     let index = operation.entries.get_key_value(&b"index"[..]).into_iter();
-    Version::write_all(index, kept, (&place.git, &place.git_dir), object_store)?;
+    Version::write_all(index, saved_dir, (&source.git, &source.git_dir), object_store)?;
     operation
         .entries
         .retain(|path, _| OPERATION_FILES.iter().any(|name| path.as_path().starts_with(name)));
-    let index = place.git.with_index(&kept.join("index")).index_rows()?;
+    let index = source.git.with_index(&saved_dir.join("index")).index_rows()?;
     Ok(State { files: Listing::of_files(&manifest, object_store)?, operation, index })
 }
 
@@ -196,8 +205,9 @@ fn unswitchable_ancestor(path: &Bytes, sides: [&Listing; 2]) -> Option<Bytes> {
 
 type Refs = ([Head; 2], Option<(Bytes, Change<Oid>)>);
 
-fn plan_refs(place: &SourceCheckout, route: &Route<'_>) -> Result<Refs> {
-    let (git, [from, to]) = (&place.git, route.ends);
+fn plan_refs(source: &SourceCheckout, route: &Route<'_>) -> Result<Refs> {
+    let git = &source.git;
+    let [from, to] = route.ends;
     let now = git.head()?;
     if (&from.view.head, &from.tip) == (&to.view.head, &to.tip) {
         return Ok(([now.clone(), now], None));
@@ -222,7 +232,7 @@ fn plan_refs(place: &SourceCheckout, route: &Route<'_>) -> Result<Refs> {
             return refuse(format!("{name} has moved since"));
         }
         // Git names a main checkout with a separate git directory by that directory.
-        let is_other = |directory: &PathBuf| ![&place.path, &place.git_dir].contains(&directory);
+        let is_other = |directory: &PathBuf| ![&source.path, &source.git_dir].contains(&directory);
         if let Some(other) = git.worktrees_on(name)?.into_iter().find(is_other) {
             return refuse(format!("{name} is checked out in {}", other.display()));
         }
@@ -232,11 +242,11 @@ fn plan_refs(place: &SourceCheckout, route: &Route<'_>) -> Result<Refs> {
 }
 
 /// Refuses if the user has started a merge or similar operation, or has continued the job's.
-fn require_same_operation(place: &SourceCheckout, switch: &Switch) -> Result<()> {
-    let git_dir = Dir::open(&place.git_dir).at("open", &place.git_dir)?;
-    let Some(operation) = place.git.operation(&place.git_dir)? else { return Ok(()) };
+fn require_same_operation(source: &SourceCheckout, switch: &Switch) -> Result<()> {
+    let git_dir = Dir::open(&source.git_dir).at("open", &source.git_dir)?;
+    let Some(operation) = source.git.operation(&source.git_dir)? else { return Ok(()) };
     if switch.is_empty() || !switch.edited(&git_dir)?.is_empty() {
-        let message = format!("{} is in the middle of {operation}", place.path.display());
+        let message = format!("{} is in the middle of {operation}", source.path.display());
         return Err(Error::refused(Code::SourceBusy, message).hint("finish or abort that first"));
     }
     Ok(())

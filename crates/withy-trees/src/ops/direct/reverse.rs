@@ -53,15 +53,15 @@ fn reverse(
     is_undo: bool,
 ) -> Result<Option<Landing>> {
     require_no_quarantine(record)?;
-    let place = open_locked_source(cx, lease, record)?;
+    let source = open_locked_source(cx, lease, record)?;
     tree::require_no_direct_job(&cx.store, record)?;
-    save_pending_turn(cx, lease, record, &place)?;
+    save_pending_turn(cx, lease, record, &source)?;
     let turn_log = TurnLog::read(&cx.home, &record.id)?;
     let Some(route) = Route::new(&turn_log, is_undo) else { return Ok(None) };
     let prepare = || {
-        let (reversal, mut notes) = plan_reversal(cx, record, &place, &route)?;
+        let (reversal, mut notes) = plan_reversal(cx, record, &source, &route)?;
         let views: Vec<_> = turn_log.undoable().iter().map(Turn::views).collect();
-        let files = inspect::direct::diff_of_steps(&cx.home, record, &place, &views)?.stat()?;
+        let files = inspect::direct::diff_of_steps(&cx.home, record, &source, &views)?.stat()?;
         if is_undo && turn_log.undo_from > 0 {
             notes.push("the work of its earlier turns stays: you have built on it".into());
         }
@@ -74,7 +74,7 @@ fn reverse(
             .or_warn("cannot delete the files of a refused undo");
     })?;
     crash::point("reverse.intent");
-    let notes = perform_reversal(cx, lease, record, place, &reversal).map_err(|error| {
+    let notes = perform_reversal(cx, lease, record, source, &reversal).map_err(|error| {
         error
             .with_code(Code::Unfinished)
             .with_kind(ErrorKind::Failed)
@@ -100,29 +100,27 @@ fn perform_reversal(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    place: SourceCheckout,
+    source: SourceCheckout,
     reversal: &Reversal,
 ) -> Result<Vec<String>> {
     let mut notes = Vec::new();
-    let (place, kept) = (
-        SourceCheckout { git: place.git.uncancellable(), ..place },
-        reversal_dir(&cx.home, &record.id),
-    );
-    let event = if move_refs(&place.git, reversal)? {
+    let source = SourceCheckout { git: source.git.uncancellable(), ..source };
+    let saved_dir = reversal_dir(&cx.home, &record.id);
+    let event = if move_refs(&source.git, reversal)? {
         crash::point("reverse.head");
         if !reversal.index.is_empty() {
-            index::switch(&cx.home, &place, &reversal.index, &kept)?;
+            index::switch(&cx.home, &source, &reversal.index, &saved_dir)?;
         }
         crash::point("reverse.index");
-        notes = reversal.files.perform(&place.dir)?;
-        reversal.operation.perform(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
+        notes = reversal.files.perform(&source.dir)?;
+        reversal.operation.perform(&Dir::open(&source.git_dir).at("open", &source.git_dir)?)?;
         // The refresh only helps speed, and an editor may hold the lock for a moment.
-        place.git.refresh_index().or_debug("cannot refresh the index");
+        source.git.refresh_index().or_debug("cannot refresh the index");
         let turn_log = TurnLog::read(&cx.home, &record.id)?;
         TurnLog { is_undone: reversal.is_undo, ..turn_log }.write(&cx.home, &record.id)?;
         if reversal.is_undo { "its work was undone" } else { "its work was applied again" }
     } else {
-        reversal.files.abandon(&place.dir)?;
+        reversal.files.abandon(&source.dir)?;
         "interrupted, and abandoned because HEAD has moved since"
     };
     crash::point("reverse.switched");
@@ -130,14 +128,15 @@ fn perform_reversal(
     journal::finish(&cx.store, lease, || {
         Ok(cx.store.add_event(&record.id, EventKind::Reversed, &event)?)
     })?;
-    files::remove_dir_all(&kept).map(|()| notes)
+    files::remove_dir_all(&saved_dir).map(|()| notes)
 }
 
 /// Moves the branch and HEAD. Returns false if the user has moved HEAD since a crash, in which case
 /// the reversal must stop.
 fn move_refs(git: &Git, reversal: &Reversal) -> Result<bool> {
     let reason = if reversal.is_undo { "withy apply --undo" } else { "withy apply" };
-    let ([from, to], now) = (&reversal.heads, git.head()?);
+    let [from, to] = &reversal.heads;
+    let now = git.head()?;
     let tips = reversal.branch.iter().flat_map(|(_, change)| [&change.from, &change.to]);
     if ![&from.branch, &to.branch].contains(&&now.branch)
         || !tips.chain([&from.commit, &to.commit]).any(|commit| *commit == now.commit)

@@ -35,7 +35,7 @@ impl Switch {
     pub(super) fn prepare(
         (id, kept): (&Id, PathBuf),
         ChangeSet(changes): &ChangeSet<Version>,
-        place: &SourceCheckout,
+        source: &SourceCheckout,
         object_store: &ObjectStore,
     ) -> Result<Self> {
         let paths = Paths { files: Vec::new(), new_directories: BTreeSet::new() };
@@ -43,12 +43,14 @@ impl Switch {
             let versions = changes.iter().filter_map(|(path, Change { from, to, .. })| {
                 Some((path, file(if side == Side::Before { to } else { from })?))
             });
-            let directory = Swap::new(kept.clone(), id, &paths, &place.dir).side_dir(side);
-            Version::write_all(versions, &directory, (&place.git, &place.git_dir), object_store)
+            let directory = Swap::new(kept.clone(), id, &paths, &source.dir).side_dir(side);
+            Version::write_all(versions, &directory, (&source.git, &source.git_dir), object_store)
         };
-        let (wanted, present) = (write(Side::Before)?, write(Side::After)?);
+        let wanted = write(Side::Before)?;
+        let present = write(Side::After)?;
 
-        let (id, kept) = (id.clone(), kept.as_path().into());
+        let id = id.clone();
+        let kept = kept.as_path().into();
         let mut switch = Self {
             id,
             kept,
@@ -74,7 +76,8 @@ impl Switch {
                 let closed = file(to).filter(|to| to.mode & 0o400 == 0);
                 switch.unreadable.extend(closed.map(|to| (path.clone(), to.mode)));
             }
-            let (from, to) = (directory_mode(from), directory_mode(to));
+            let from = directory_mode(from);
+            let to = directory_mode(to);
             if from.is_some() && to.is_none() {
                 switch.paths.new_directories.insert(path.clone());
             }
@@ -167,7 +170,7 @@ impl Switch {
             // This fails, and keeps the directory, if it is not empty.
             let _ = root.descend(directory).and_then(|dir| dir.remove_dir(name));
         }
-        let left = self.swap(root).switch_to(Side::Before)?;
+        let skipped = self.swap(root).switch_to(Side::Before)?;
         self.unreadable.iter().try_for_each(|(path, mode)| set_mode(path, Kind::File, *mode))?;
         for (path, Change { from, to, .. }) in self.directories.iter().rev() {
             if from.is_none() {
@@ -175,7 +178,7 @@ impl Switch {
             }
             to.map_or(Ok(()), |mode| set_mode(path, Kind::Dir, mode))?;
         }
-        Ok(left.notes())
+        Ok(skipped.notes())
     }
 
     /// Abandons an interrupted switch, leaving the files as they are.

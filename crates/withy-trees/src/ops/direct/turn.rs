@@ -52,34 +52,35 @@ pub(crate) fn begin_turn(
         }
         Ok(())
     };
-    let place = open_locked_source(cx, lease, &record)?;
+    let source = open_locked_source(cx, lease, &record)?;
     tree::require_no_direct_job(&cx.store, &record)?;
-    save_pending_turn(cx, lease, &record, &place)?;
+    save_pending_turn(cx, lease, &record, &source)?;
     if is_first {
-        let inspection = place.checkout().inspect(&cx.home)?;
-        require_unchanged(Baseline::of(&inspection, &place.dir)?)?;
+        let inspection = source.checkout().inspect(&cx.home)?;
+        require_unchanged(Baseline::of(&inspection, &source.dir)?)?;
         if inspection.status.head.commit.as_ref() != Some(&record.base) {
             return Err(changed_since_launch(&record));
         }
         write_record_file(&cx.home, &record, None)?;
-        place.git.pin(&base_pin(&record.id), &record.base)?;
+        source.git.pin(&base_pin(&record.id), &record.base)?;
         snapshot::set_stat_cache(
             &cx.home,
             &record.id,
-            Some(snapshot::record_source_stat_cache(&cx.home, &place, &inspection, &record.base)?),
+            Some(snapshot::record_source_stat_cache(&cx.home, &source, &inspection, &record.base)?),
         )?;
     }
-    let (snapshot, mut start) = save_boundary(cx, lease, &record, &place, Reason::Start)?;
+    let (snapshot, mut start) = save_boundary(cx, lease, &record, &source, Reason::Start)?;
     require_unchanged(start.baseline)?;
     let unsaved = Unsaved::new(cx, &record, &snapshot.dropped)?;
     unsaved.require_accepted(&AcceptedLoss::read(&cx.home, &record.id)?, &record.source)?;
     if !unsaved.has(NAME) {
-        backup::make(&cx.home, &record, place.git.cancel())?;
+        backup::make(&cx.home, &record, source.git.cancel())?;
     }
     start.tip = start.view.head.branch.as_ref().and(start.view.head.commit.clone());
 
-    let (mut turn_log, mut notes) = (TurnLog::read(&cx.home, &record.id)?, Vec::new());
-    let git = turn_log::with_own_objects(&place.git, &record, &cx.home)?;
+    let mut turn_log = TurnLog::read(&cx.home, &record.id)?;
+    let mut notes = Vec::new();
+    let git = turn_log::with_own_objects(&source.git, &record, &cx.home)?;
     if std::mem::take(&mut turn_log.is_undone) {
         turn_log.turns.truncate(turn_log.undo_from);
     } else if is_built_on(&git, turn_log.undoable(), &start.view)? {
@@ -176,10 +177,10 @@ pub(super) fn save_pending_turn(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
 ) -> Result<()> {
     let ended_at = TurnLog::read(&cx.home, &record.id)?.unsaved_end.map(|end| end.at);
-    save_end(cx, lease, record, place, ended_at).map(drop)
+    save_end(cx, lease, record, source, ended_at).map(drop)
 }
 
 /// Saves the source as the end of the open turn. `ended_at` is set if the turn ended some time
@@ -188,23 +189,23 @@ fn save_end(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     ended_at: Option<Timestamp>,
 ) -> Result<EndedTurn> {
     let mut turn_log = TurnLog::read(&cx.home, &record.id)?;
     let branch = turn_log.branch().cloned();
     let Some(before) = turn_log.open.take() else { return Ok(EndedTurn::default()) };
-    let (snapshot, mut after) = save_boundary(cx, lease, record, place, Reason::Turn)?;
-    after.tip = branch.map(|branch| place.git.tip(&branch)).transpose()?.flatten();
-    let changed = changed_files(cx, record, place, &before, &snapshot)?;
+    let (snapshot, mut after) = save_boundary(cx, lease, record, source, Reason::Turn)?;
+    after.tip = branch.map(|branch| source.git.tip(&branch)).transpose()?.flatten();
+    let changed = changed_files(cx, record, source, &before, &snapshot)?;
     // Git fails on a path that leads through a link.
     let is_outermost = |path: &&Bytes| !ancestors(path).skip(1).any(|up| changed.contains(up));
-    let ignored = place.git.ignored(changed.iter().filter(is_outermost))?;
+    let ignored = source.git.ignored(changed.iter().filter(is_outermost))?;
     if let Some(end) = ended_at {
-        after.late = changed_after(end, place, &changed)?;
+        after.late = changed_after(end, source, &changed)?;
         after.late.has_head_moved &= before.view.head != after.view.head;
     }
-    let kept = backup::discard(&cx.home, record, &before, &place.git)?;
+    let kept = backup::discard(&cx.home, record, &before, &source.git)?;
     turn_log.turns.push(Turn { before, after });
     turn_log.unsaved_end = None;
     turn_log.write(&cx.home, &record.id)?;
@@ -221,7 +222,7 @@ fn save_end(
 fn changed_files(
     cx: &Context,
     record: &TreeRecord,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     start: &Boundary,
     end: &Snapshot,
 ) -> Result<BTreeSet<Bytes>> {
@@ -232,8 +233,10 @@ fn changed_files(
     let list = |snapshot| {
         Listing::of_files(&snapshot::read_manifest(snapshot, &object_store)?, &object_store)
     };
-    let (from, to) = (list(&start)?, list(end)?);
-    let (others, mut sum) = (NestedWorktrees::find(cx, place, [&from, &to])?, ChangeSet::default());
+    let from = list(&start)?;
+    let to = list(end)?;
+    let others = NestedWorktrees::find(cx, source, [&from, &to])?;
+    let mut sum = ChangeSet::default();
     sum.add_step(&from.entries, &to.entries, |path| others.containing(path).is_none());
     sum.0.retain(|_, it| it.from.iter().chain(&it.to).any(|side| side.kind() != Kind::Dir));
     Ok(sum.0.into_keys().collect())
@@ -243,15 +246,15 @@ fn save_boundary(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     reason: Reason,
 ) -> Result<(Snapshot, Boundary)> {
     let snapshot = snapshot::take_of_source(cx, lease, reason, Ignored::SaveIfFitting);
     let snapshot = snapshot.map_err(|error| error.during("the source could not be saved"))?;
-    let inspection = place.checkout().inspect(&cx.home)?;
+    let inspection = source.checkout().inspect(&cx.home)?;
     let boundary = Boundary {
         snapshot: snapshot.id.clone(),
-        baseline: Baseline::of(&inspection, &place.dir)?,
+        baseline: Baseline::of(&inspection, &source.dir)?,
         view: GitState::of(&inspection, record, &cx.home)?,
         tip: None,
         late: LateChanges::default(),
@@ -262,7 +265,7 @@ fn save_boundary(
 /// Returns which of the `changed` files were modified after `end`, and whether HEAD moved after it.
 fn changed_after(
     end: Timestamp,
-    place: &SourceCheckout,
+    source: &SourceCheckout,
     changed: &BTreeSet<Bytes>,
 ) -> Result<LateChanges> {
     let end = Time { seconds: end.as_second(), nanos: end.subsec_nanosecond().unsigned_abs() };
@@ -271,13 +274,13 @@ fn changed_after(
         |stat: Stat| end < if stat.mode & 0o400 == 0 { stat.modified } else { stat.changed };
     let mut late = LateChanges::default();
     for path in changed {
-        if place.dir.stat_path(path).at("read", path.as_path())?.is_some_and(is_newer) {
+        if source.dir.stat_path(path).at("read", path.as_path())?.is_some_and(is_newer) {
             late.files.insert(path.clone());
         }
     }
-    let log = withy_os::Dir::open(&place.git_dir).and_then(|dir| dir.stat_path(b"logs/HEAD"));
+    let log = withy_os::Dir::open(&source.git_dir).and_then(|dir| dir.stat_path(b"logs/HEAD"));
     // Without a reflog file, there is no evidence that it was the job that moved HEAD.
-    late.has_head_moved = log.at("read", &place.git_dir)?.is_none_or(|log| end < log.modified);
+    late.has_head_moved = log.at("read", &source.git_dir)?.is_none_or(|log| end < log.modified);
     Ok(late)
 }
 

@@ -156,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn many_files_are_named_by_their_folder_and_a_folder_covers_only_what_is_in_it() {
+    fn many_files_are_named_by_their_directory_which_covers_only_what_is_in_it() {
         let frames = (0..20).map(|number| format!("data/frames/{number}"));
         let paths = frames.chain(["data/db".into(), "database".into()]);
         let unsaved = Unsaved(paths.map(|path| (path.into_bytes().into(), 1)).collect());

@@ -15,7 +15,8 @@ pub(crate) fn finished_work(
     expected: &Expected,
 ) -> Result<Diff> {
     let (record, busy) = (&owned.record, |why: String| Error::refused(Code::TreeBusy, why));
-    let (handle, path) = (record.handle(), record.path.display());
+    let handle = record.handle();
+    let path = record.path.display();
     if let Some(conflicts) = tree::open_conflicts(&cx.store, &record.id)? {
         return Err(busy("the merge of its last sync is still open, for conflicts in".into())
             .listing(conflicts)

@@ -4,6 +4,7 @@ use withy_git::{Git, Merge, Oid};
 use withy_os::raw::Bytes;
 
 use crate::base::{Home, Result};
+use crate::inspect::edit_tree;
 
 /// Like [`Git::merge_trees`], but resolves a conflicting file in favour of `ours`. Conflicts that
 /// involve a renamed file may remain.
@@ -32,13 +33,7 @@ pub(crate) fn take_files(
 ) -> Result<Oid> {
     let changes = git.changes(into, from)?;
     let taken = changes.iter().filter(|change| is_taken(&change.path));
-    let edits: Vec<_> = taken.map(|change| (&change.path[..], change.after.as_ref())).collect();
-    if edits.is_empty() {
-        return Ok(into.clone());
-    }
     let scratch = home.scratch()?;
-    let draft = git.with_index(&scratch.join("index"));
-    draft.read_tree(into)?;
-    draft.edit_index(&edits)?;
-    Ok(draft.write_tree()?)
+    let edits = taken.map(|change| (&change.path, &change.after));
+    edit_tree(&git.with_index(&scratch.join("index")), into, edits)
 }

@@ -47,7 +47,8 @@ impl History<'_> {
     /// Returns the tree's files without its own work: its base, or a later commit of the source
     /// that it has merged or rebased onto by itself. `head` is the source's commit.
     pub(crate) fn origin(&self, head: &Oid) -> Result<Oid> {
-        let (git, base) = (self.git, &self.base);
+        let git = self.git;
+        let base = &self.base;
         let shared = self.tip.map(|tip| git.merge_base(head, tip)).transpose()?.flatten();
         let Some(shared) = shared.filter(|shared| *shared != base.start) else {
             return Ok(base.files.clone());
@@ -64,7 +65,8 @@ impl History<'_> {
                 return Ok(plan.origin.as_ref().unwrap_or(&base.files).clone());
             }
         }
-        let (files, now) = (self.with_carried(&shared)?, git.tree_of(head)?);
+        let files = self.with_carried(&shared)?;
+        let now = git.tree_of(head)?;
         let is_reverted = git.merge_trees(&files, &now, &base.files)? == Merge::Clean(now);
         Ok(if is_reverted { base.files.clone() } else { files })
     }
@@ -114,7 +116,8 @@ impl History<'_> {
     /// Returns the files of `commit`, plus the changes from the commit `below` to `files`. Where
     /// the two conflict, the user has committed a later version.
     pub(crate) fn carry(&self, below: &Oid, files: &Oid, commit: &Oid) -> Result<Oid> {
-        let (below, onto) = (self.git.tree_of(below)?, self.git.tree_of(commit)?);
+        let below = self.git.tree_of(below)?;
+        let onto = self.git.tree_of(commit)?;
         match merge_or_ours(self.home, self.git, &below, &onto, files)? {
             Merge::Clean(both) => Ok(both),
             Merge::Conflicts(paths) => Err(Error::refused(

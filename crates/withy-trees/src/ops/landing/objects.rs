@@ -18,7 +18,8 @@ use crate::tree::Base;
 /// Saves every object that `plan` refers to.
 pub(crate) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> Result<()> {
     let base = Base::read(git, plan.tree_base.as_ref().unwrap_or(&record.base))?;
-    let (start, head) = (git.tree_of(&base.start)?, git.tree_of(plan.head_commit()?)?);
+    let start = git.tree_of(&base.start)?;
+    let head = git.tree_of(plan.head_commit()?)?;
     let (of_tree, of_source) = plan.trees();
     let of_tree = of_tree.into_iter().chain([&base.files]).map(|tree| (&start, tree));
     let pairs: Vec<_> = of_tree.chain(of_source.into_iter().map(|tree| (&head, tree))).collect();

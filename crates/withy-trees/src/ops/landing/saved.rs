@@ -7,7 +7,7 @@ use withy_store::{Id, TreeRecord};
 use super::objects;
 use super::plan::Plan;
 use super::target::Target;
-use crate::base::{Context, Home, IoContext, Result, crash};
+use crate::base::{Context, Home, IoContext, Result, crash, files};
 use crate::ops::swap::{Side, Swap};
 
 /// Saves both versions of the changed files, and the plan's objects. Returns a note if a filter
@@ -21,8 +21,8 @@ pub(crate) fn save_both_sides(
     changes: &[TreeChange],
 ) -> Result<Option<String>> {
     let swap = swap_for(home, record, plan, target);
-    for place in [Side::Before, Side::After].map(|side| swap.side_dir(side)) {
-        withy_os::create_private_dir(&place).at("create", &place)?;
+    for path in [Side::Before, Side::After].map(|side| swap.side_dir(side)) {
+        withy_os::create_private_dir(&path).at("create", &path)?;
     }
     let scratch = home.scratch()?;
     let git = target.git.with_index(&scratch.join("index"));
@@ -32,7 +32,7 @@ pub(crate) fn save_both_sides(
     let after = swap.side_dir(Side::After);
     let has_new_attributes =
         changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes");
-    let complaint = if has_new_attributes {
+    let filter_error = if has_new_attributes {
         git.export_by_attributes_of(&plan.working.after, &written, &after)?
     } else {
         git.export(&written, &after)?
@@ -41,7 +41,7 @@ pub(crate) fn save_both_sides(
 
     objects::keep(home, &git, record, plan)?;
     crash::point("apply.prepared");
-    Ok(complaint.map(|words| format!("files were written without their filter: {words}")))
+    Ok(filter_error.map(|words| format!("files were written without their filter: {words}")))
 }
 
 /// Returns the landings of a tree, oldest first, after restoring any of their objects that git
@@ -84,9 +84,5 @@ pub(crate) fn release_landing(
     landing: &Id,
 ) -> Result<()> {
     git.uncancellable().unpin(&objects::pins(record, landing))?;
-    let directory = objects::directory(home, record, landing);
-    match std::fs::remove_dir_all(&directory) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        other => other.at("remove", &directory),
-    }
+    files::remove_dir_all(&objects::directory(home, record, landing))
 }

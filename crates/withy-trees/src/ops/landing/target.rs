@@ -46,12 +46,7 @@ impl Target {
     }
 
     pub(crate) fn require_unlocked_index(&self) -> Result<()> {
-        let lock = self.git_dir.join("index.lock");
-        if lock.exists() {
-            return Err(Error::refused(Code::SourceBusy, format!("{} exists", lock.display()))
-                .hint("wait for the other git process, or remove that file if there is none"));
-        }
-        Ok(())
+        self.checkout().require_unlocked_index()
     }
 
     /// Updates the real index from the git tree `from` to `to`, except entries that someone has

@@ -53,25 +53,25 @@ pub(super) fn is_same(one: &Dir, other: &Dir, path: &[u8]) -> io::Result<bool> {
     }
 }
 
-/// Returns whether `path` in `kept` equals the entry `name` of `dir`, which has `stat`.
+/// Returns whether `path` in `saved` equals the entry `name` of `dir`, which has `stat`.
 pub(super) fn has_version(
-    kept: &Dir,
+    saved: &Dir,
     path: &[u8],
     dir: &Dir,
     name: &[u8],
     stat: &Stat,
 ) -> io::Result<bool> {
     let outline = |stat: &Stat| (stat.kind, stat.size, stat.mode & 0o100);
-    if file_at(kept, path)?.is_none_or(|version| outline(&version) != outline(stat)) {
+    if file_at(saved, path)?.is_none_or(|version| outline(&version) != outline(stat)) {
         return Ok(false);
     }
     let (directory, kept_name) = split_path(path);
-    let kept = kept.descend(directory)?;
+    let saved = saved.descend(directory)?;
     if stat.kind == Kind::Link {
-        return Ok(dir.read_link(name)? == kept.read_link(kept_name)?);
+        return Ok(dir.read_link(name)? == saved.read_link(kept_name)?);
     }
     let hash = |dir: &Dir, name| {
         io::Result::Ok(blake3::Hasher::new().update_reader(dir.open_file(name)?)?.finalize())
     };
-    Ok(hash(dir, name)? == hash(&kept, kept_name)?)
+    Ok(hash(dir, name)? == hash(&saved, kept_name)?)
 }

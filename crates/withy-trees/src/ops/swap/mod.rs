@@ -118,7 +118,8 @@ impl<'a> Swap<'a> {
     /// Saves the current files as the `Before` side, and makes both sides durable. Git has already
     /// written the other side.
     pub(super) fn save_before(&self, changes: &[TreeChange]) -> Result<()> {
-        let (before, after) = (self.open(Side::Before)?, self.open(Side::After)?);
+        let before = self.open(Side::Before)?;
+        let after = self.open(Side::After)?;
         let keep = |change: &TreeChange| -> io::Result<()> {
             let (directory, name) = split_path(&change.path);
             let old = if change.before.is_some() {
@@ -150,10 +151,10 @@ impl<'a> Swap<'a> {
 
     /// Returns the files that differ from their version on `side`.
     pub(super) fn differing_from(&self, side: Side) -> Result<Vec<&'a Bytes>> {
-        let kept = self.open(side)?;
+        let saved = self.open(side)?;
         let mut differing_from = Vec::new();
         for path in &self.paths.files {
-            if !files::is_same(self.source, &kept, path).at("read", path.as_path())? {
+            if !files::is_same(self.source, &saved, path).at("read", path.as_path())? {
                 differing_from.push(path);
             }
         }
@@ -173,8 +174,9 @@ impl<'a> Swap<'a> {
     /// Switches every unedited file to `side`.
     #[tracing::instrument(level = "debug", skip_all, fields(?side, files = self.paths.files.len()))]
     pub(crate) fn switch_to(&self, side: Side) -> Result<Skipped> {
-        let (wanted, other) = (self.open(side)?, self.open(side.other())?);
-        let mut left = self.recover()?;
+        let wanted = self.open(side)?;
+        let other = self.open(side.other())?;
+        let mut skipped = self.recover()?;
         // Remove first: a file may replace a directory, or a directory a file.
         for removing in [true, false] {
             for path in &self.paths.files {
@@ -183,9 +185,9 @@ impl<'a> Swap<'a> {
                         return Ok(());
                     }
                     let is_switched = files::is_same(self.source, &other, path)?
-                        && self.switch(path, &other, &wanted, &mut left)?;
+                        && self.switch(path, &other, &wanted, &mut skipped)?;
                     if !is_switched && !files::is_same(self.source, &wanted, path)? {
-                        left.edited.insert(path.clone());
+                        skipped.edited.insert(path.clone());
                     }
                     if removing { self.prune(path, side, &wanted) } else { Ok(()) }
                 };
@@ -193,55 +195,58 @@ impl<'a> Swap<'a> {
                 crash::point("swap.file");
             }
         }
-        Ok(left)
+        Ok(skipped)
     }
 
     /// Puts back the files that a killed switch displaced, and removes its temporary files.
     pub(crate) fn recover(&self) -> Result<Skipped> {
-        let (kept, mut left) =
-            ([&self.open(Side::Before)?, &self.open(Side::After)?], Skipped::default());
+        let saved = [&self.open(Side::Before)?, &self.open(Side::After)?];
+        let mut skipped = Skipped::default();
         for path in &self.paths.files {
             let recover = || match self.source.try_descend(split_path(path).0)? {
-                Some(dir) => Slot::new(&dir, path, self.id, &kept).recover(),
+                Some(dir) => Slot::new(&dir, path, self.id, &saved).recover(),
                 None => Ok(None),
             };
-            left.copies.extend(recover().at("write", path.as_path())?);
+            skipped.copies.extend(recover().at("write", path.as_path())?);
         }
-        Ok(left)
+        Ok(skipped)
     }
 
     /// Moves the edited versions of `paths` into the directory `aside`, so that these files can be
     /// switched.
     pub(super) fn set_aside(&self, paths: &[&Bytes], aside: &Path) -> Result<Skipped> {
         withy_os::create_private_dir(aside).at("create", aside)?;
-        let (aside, after) = (Dir::open(aside).at("open", aside)?, self.open(Side::After)?);
-        let mut left = Skipped::default();
+        let aside = Dir::open(aside).at("open", aside)?;
+        let after = self.open(Side::After)?;
+        let mut skipped = Skipped::default();
         for path in paths {
             let (directory, name) = split_path(path);
             let mut set_aside = || {
                 if let Some(stat) = files::file_at(self.source, path)? {
-                    let (from, to) =
-                        (self.source.descend(directory)?, aside.create_path(directory)?);
+                    let from = self.source.descend(directory)?;
+                    let to = aside.create_path(directory)?;
                     files::copy(&from, name, &stat, &to, name)?;
                 }
-                self.switch(path, &aside, &after, &mut left)
+                self.switch(path, &aside, &after, &mut skipped)
             };
             set_aside().at("save", path.as_path())?;
         }
-        Ok(left)
+        Ok(skipped)
     }
 
     /// Switches `path` from its version in `from` to that in `to`. Returns false, and leaves it
     /// alone, if it turns out to be neither.
-    fn switch(&self, path: &[u8], from: &Dir, to: &Dir, left: &mut Skipped) -> io::Result<bool> {
-        let ((directory, name), kept) = (split_path(path), [from, to]);
-        let (old, new) = (files::file_at(from, path)?, files::file_at(to, path)?);
+    fn switch(&self, path: &[u8], from: &Dir, to: &Dir, skipped: &mut Skipped) -> io::Result<bool> {
+        let (directory, name) = split_path(path);
+        let saved = [from, to];
+        let old = files::file_at(from, path)?;
+        let new = files::file_at(to, path)?;
         let dir = match new {
             Some(_) => Some(self.source.create_path(directory)?),
             None => self.source.try_descend(directory)?,
         };
         let Some(dir) = dir else { return Ok(true) };
-        let slot = Slot::new(&dir, path, self.id, &kept);
+        let slot = Slot::new(&dir, path, self.id, &saved);
         let attempt = || {
             let Some(new) = new else {
                 crash::point("swap.removing");
@@ -254,7 +259,7 @@ impl<'a> Swap<'a> {
         };
         let outcome = attempt();
         if !matches!(outcome, Ok(true)) {
-            left.copies.extend(slot.recover()?);
+            skipped.copies.extend(slot.recover()?);
         }
         outcome
     }
@@ -277,8 +282,8 @@ impl<'a> Swap<'a> {
     }
 
     fn open(&self, side: Side) -> Result<Dir> {
-        let place = self.side_dir(side);
-        Dir::open(&place).at("open", &place)
+        let path = self.side_dir(side);
+        Dir::open(&path).at("open", &path)
     }
 }
 

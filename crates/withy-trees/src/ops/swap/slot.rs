@@ -26,16 +26,16 @@ pub(super) struct Slot<'a> {
     /// The displaced file waits here. The name is unique to this path, so recovery can put it back.
     held: Vec<u8>,
     /// The directories with the saved versions. A file that matches one of them may be deleted.
-    kept: &'a [&'a Dir],
+    saved: &'a [&'a Dir],
 }
 
 impl<'a> Slot<'a> {
     /// Creates the slot for `path`, whose parent directory is `dir`.
-    pub(super) fn new(dir: &'a Dir, path: &'a [u8], id: &Id, kept: &'a [&'a Dir]) -> Self {
+    pub(super) fn new(dir: &'a Dir, path: &'a [u8], id: &Id, saved: &'a [&'a Dir]) -> Self {
         let name = split_path(path).1;
         let draft = format!(".withy-{id}.tmp").into();
         let held = format!(".withy-{id}-{}.tmp", &blake3::hash(name).to_hex()[..16]).into();
-        Self { dir, path, name, draft, held, kept }
+        Self { dir, path, name, draft, held, saved }
     }
 
     pub(super) fn draft(&self) -> &[u8] {
@@ -128,8 +128,8 @@ impl<'a> Slot<'a> {
         if stat.kind == Kind::File && self.dir.is_open_for_writing(name) {
             return Ok(false);
         }
-        for kept in self.kept {
-            if files::has_version(kept, self.path, self.dir, name, &stat)? {
+        for saved in self.saved {
+            if files::has_version(saved, self.path, self.dir, name, &stat)? {
                 return Ok(true);
             }
         }
@@ -147,12 +147,12 @@ mod tests {
     fn without_an_exchange_only_a_kept_version_is_replaced() {
         for (present, expected) in [("old", "new"), ("saved", "saved")] {
             let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
-            let [checkout, kept] = directories.each_ref().map(|it| Dir::open(it.path()).unwrap());
+            let [checkout, saved] = directories.each_ref().map(|it| Dir::open(it.path()).unwrap());
             let [file, version] = directories.each_ref().map(|it| it.path().join("file"));
             fs::write(&file, present).unwrap();
             fs::write(version, "old").unwrap();
-            let kept = [&kept];
-            let slot = Slot::new(&checkout, b"file", &Id::random().unwrap(), &kept);
+            let saved = [&saved];
+            let slot = Slot::new(&checkout, b"file", &Id::random().unwrap(), &saved);
             fs::write(file.with_file_name(withy_os::raw::path(slot.draft())), "new").unwrap();
 
             assert_eq!(slot.replace_in_two_steps().unwrap(), present == "old");

@@ -37,7 +37,8 @@ pub(crate) fn write_bundle(
     path: &Path,
 ) -> Result<Bundle> {
     let git = git.in_git_dir(repo);
-    let (known, mut file) = (git.present(known)?, withy_os::file::create(path).at("create", path)?);
+    let known = git.present(known)?;
+    let mut file = withy_os::file::create(path).at("create", path)?;
     git.write_bundle(commit, &known, &mut file)?;
     let bundle_bytes = file.stream_position().at("write", path)?;
     let mut large_files = Vec::new();
@@ -60,7 +61,8 @@ pub(crate) fn write_bundle(
 #[tracing::instrument(level = "debug", skip_all, fields(commit = %layout.commit))]
 pub(crate) fn read_bundle(git: &Git, repo: &Path, layout: &Bundle, path: &Path) -> Result<()> {
     let mut file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
-    let (storage, mut start) = (lfs::storage(git, repo)?, layout.bundle_bytes);
+    let storage = lfs::storage(git, repo)?;
+    let mut start = layout.bundle_bytes;
     for (name, size) in &layout.large_files {
         let place = lfs::place(&storage, name);
         if !files::exists(&place)? {

@@ -23,7 +23,9 @@ impl Incoming {
         tip: &Oid,
         head: &SourceHead,
     ) -> Result<Option<Self>> {
-        let (git, start, source) = (history.git, &history.base.start, &head.commit);
+        let git = history.git;
+        let start = &history.base.start;
+        let source = &head.commit;
         if source == start || *source == history.base.commit {
             return Ok(None);
         }
@@ -73,7 +75,8 @@ impl Incoming {
 /// Returns whether the base has commits that are not meant for the source: ones that it has undone
 /// or dropped, or another tree's, which may hold carried changes.
 fn is_private(history: &History<'_>, source: &Oid) -> Result<bool> {
-    let (git, start) = (history.git, &history.base.start);
+    let git = history.git;
+    let start = &history.base.start;
     let of_trees = TREE_BRANCHES.into_iter().chain(history.record.branch.as_deref());
     Ok(!git.is_on_a_branch(start, &of_trees.collect::<Vec<_>>())?
         || git.find_commit(source, start, CARRY_MESSAGE)?.is_some())
@@ -82,13 +85,15 @@ fn is_private(history: &History<'_>, source: &Oid) -> Result<bool> {
 /// Returns the files of the base, minus the tree's own applies that the source has dropped. Those
 /// count as its work again.
 fn without_own_commits(history: &History<'_>, source: &Oid) -> Result<Oid> {
-    let (git, mut files) = (history.git, history.base.files.clone());
+    let git = history.git;
+    let mut files = history.base.files.clone();
     for plan in history.landings.iter().rev() {
         if let Some(made) = plan.made_commit()
             && git.is_ancestor(made, &history.base.start)?
             && !git.is_ancestor(made, source)?
         {
-            let (after, before) = (git.tree_of(made)?, git.tree_of(plan.head_commit()?)?);
+            let after = git.tree_of(made)?;
+            let before = git.tree_of(plan.head_commit()?)?;
             if let Merge::Clean(less) = merge_or_ours(history.home, git, &after, &files, &before)? {
                 files = less;
             }

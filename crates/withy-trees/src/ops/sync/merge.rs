@@ -79,7 +79,8 @@ pub(super) fn perform_sync(
     reason: Reason,
 ) -> Result<Synced> {
     let record = &owned.record;
-    let (mut sync, mut notes) = (draft.sync, draft.notes);
+    let mut sync = draft.sync;
+    let mut notes = draft.notes;
     let snapshot = snapshot::take(cx, lease, reason, Ignored::SaveIfFitting)?;
 
     let plan = &sync.plan;
@@ -145,7 +146,8 @@ fn end_sync(cx: &Context, lease: &Lease, sync: &SyncIntent) -> Result<Skipped> {
     let mut left = Skipped::default();
     let owned = Owned::prove(cx.record(lease.id())?)?;
     let target = Target::tree(&owned, &cx.git_for(lease).uncancellable())?;
-    let (record, plan) = (&owned.record, &sync.plan);
+    let record = &owned.record;
+    let plan = &sync.plan;
     objects::restore(&cx.home, &target.git, record, std::slice::from_ref(plan))?;
     if sync.is_decided && advance(&target, sync)? {
         open_merge::pin_new_base(cx, &target.git, &owned, &sync.base_state.base)?;
@@ -171,7 +173,8 @@ fn end_sync(cx: &Context, lease: &Lease, sync: &SyncIntent) -> Result<Skipped> {
 /// crash.
 fn advance(target: &Target, sync: &SyncIntent) -> Result<bool> {
     let SyncIntent { plan, head, base_state, stages, .. } = sync;
-    let (git, now) = (&target.git, target.git.head()?);
+    let git = &target.git;
+    let now = target.git.head()?;
     if now.branch != plan.head.branch {
         return Ok(false);
     }

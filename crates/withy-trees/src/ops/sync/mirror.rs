@@ -28,7 +28,8 @@ pub struct TreeRevision {
 pub(crate) fn revision(cx: &Context, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {
     let diff =
         inspect::capture(&cx.home, &Owned::usable(record.clone())?, &cx.git, Objects::Repository)?;
-    let (base, head) = (record.base.clone(), diff.head.unwrap_or(record.base.clone()));
+    let base = record.base.clone();
+    let head = diff.head.unwrap_or(record.base.clone());
     Ok((TreeRevision { base, head, files: diff.result }, diff.notes))
 }
 
@@ -54,8 +55,8 @@ pub(crate) fn save_revision(
     revision: &TreeRevision,
 ) -> Result<Oid> {
     let commit = commit_of(&cx.git, record, revision)?;
-    let (git, path) =
-        (cx.git.in_git_dir(&record.repo), bundle_file::mirror_path(&cx.home, &record.id));
+    let git = cx.git.in_git_dir(&record.repo);
+    let path = bundle_file::mirror_path(&cx.home, &record.id);
     // Restore the previous one, which is about to be merged with it.
     bundle_file::read(&git, &path)?;
     let known = git.present(std::slice::from_ref(&record.base))?;

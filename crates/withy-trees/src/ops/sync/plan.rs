@@ -71,7 +71,8 @@ pub(super) fn tree_contents(home: &Home, owned: &Owned, target: &Target) -> Resu
     }
     let index = inspection.git.write_tree()?;
     inspect::stage_work(&inspection, home, &owned.record, &inspection.git)?;
-    let (working, loss) = (inspection.git.write_tree()?, staged_loss(&inspection));
+    let working = inspection.git.write_tree()?;
+    let loss = staged_loss(&inspection);
     Ok(TreeContents { head: inspection.status.head, index, working, loss })
 }
 
@@ -88,8 +89,10 @@ pub(super) fn plan_sync(
     let git = &target.git;
     let tip = local.head.commit.as_ref();
     let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
-    let (head, base) = (source_head(git, record)?, Base::read(git, &record.base)?);
-    let (home, source) = (home, &head.head);
+    let head = source_head(git, record)?;
+    let base = Base::read(git, &record.base)?;
+    let home = home;
+    let source = &head.head;
     let history = History { home, git, record, base, tip: Some(tip), landings, source };
     let Some(Incoming { theirs, shared, landed, note }) = Incoming::find(&history, tip, &head)?
     else {
@@ -187,7 +190,8 @@ impl SyncPlanner<'_> {
             self.git.pin(&name, &self.git.internal_commit(files, &[&root])?)?;
             Ok(name)
         };
-        let (ours, theirs) = (side("work", &self.local.working)?, side("source", &self.theirs)?);
+        let ours = side("work", &self.local.working)?;
+        let theirs = side("source", &self.theirs)?;
         let merged = self.git.merge_with_markers(&ours, &theirs);
         // The refs serve only as labels.
         [ours, theirs].iter().try_for_each(|name| self.git.uncancellable().drop_pin(name))?;
@@ -202,7 +206,8 @@ impl SyncPlanner<'_> {
                 Error::refused(Code::TreeBusy, message).hint("commit or unstage that first")
             );
         }
-        let (git, working) = (self.git, &self.local.working);
+        let git = self.git;
+        let working = &self.local.working;
         if git.tree_of(self.tip)? == *working {
             return Ok(self.tip.clone());
         }
@@ -258,8 +263,8 @@ impl SyncPlanner<'_> {
             conflicts,
             resolution: Resolution::default(),
         });
-        let (base_state, stages) =
-            (BaseState { base: self.base, merge }, stages.unwrap_or_default());
+        let base_state = BaseState { base: self.base, merge };
+        let stages = stages.unwrap_or_default();
         let sync = SyncIntent { plan, head, base_state, stages, is_decided: false };
         Ok(SyncPlan { sync, changes, notes })
     }

@@ -19,7 +19,7 @@ use withy_store::{Id, TreeRecord};
 
 use super::landing::{History, Layer, Plan, SourceHead, objects, source_head};
 use crate::base::{Context, Home, Result};
-use crate::inspect::{Diff, Objects};
+use crate::inspect::{self, Diff, Objects};
 use crate::tree::{Base, Owned, SourceCheckout};
 use changed_paths::ChangedPaths;
 
@@ -33,7 +33,7 @@ pub struct TrialMerge {
     /// The tree's changes from its base.
     pub files: Vec<FileStat>,
     /// Whether it has work that the source's HEAD lacks.
-    pub has_news: bool,
+    pub has_new_work: bool,
     /// The files in which it conflicts with that HEAD, if it does.
     pub with_source: Option<Vec<Bytes>>,
     /// The trees that it conflicts with, each with the conflicting files.
@@ -51,7 +51,7 @@ struct Change {
 
 /// One tree, prepared for comparison with the others.
 struct Candidate {
-    forecast: TrialMerge,
+    result: TrialMerge,
     /// Its work that the source's HEAD lacks: on its own base, and on that HEAD if it merges
     /// cleanly.
     own: Change,
@@ -90,15 +90,17 @@ pub(crate) fn try_all_trees(
         let subject = (position, tree, landed(tree));
         repositories.entry(&tree.repo).or_default().push(subject);
     }
-    let (home, git, scratch) = (&cx.home, &cx.git, cx.home.scratch()?);
+    let home = &cx.home;
+    let git = &cx.git;
+    let scratch = cx.home.scratch()?;
     let repositories = Vec::from_iter(repositories).into_par_iter().enumerate();
     let results = repositories.flat_map_iter(|(number, (repo, subjects))| {
-        let forecasts = git
+        let results = git
             .with_scratch_objects(&scratch.join(&number.to_string()), repo)
             .map_err(Into::into)
             .and_then(|git| trial_merge_in(home, &git, &subjects))
             .unwrap_or_else(|error| vec![Err(error); subjects.len()]);
-        subjects.into_iter().map(|(position, ..)| position).zip(forecasts)
+        subjects.into_iter().map(|(position, ..)| position).zip(results)
     });
     let results: BTreeMap<_, _> = results.collect();
     git.cancel().check()?;
@@ -122,24 +124,25 @@ fn trial_merge_in(
                 Candidate::new(home, git, &Owned::usable((*tree).clone())?, &head()?, landings)
             }
             Landed::Direct { files, is_undone } => {
-                let forecast = TrialMerge {
+                let result = TrialMerge {
                     files: files.clone(),
-                    has_news: *is_undone,
+                    has_new_work: *is_undone,
                     ..TrialMerge::default()
                 };
-                Candidate::direct(home, git, tree, &head()?.commit, forecast)
+                Candidate::direct(home, git, tree, &head()?.commit, result)
             }
         }
     };
     let candidates: Vec<_> = subjects.par_iter().map(examine).collect();
-    let mut forecasts: Vec<_> = candidates
+    let mut results: Vec<_> = candidates
         .iter()
-        .map(|candidate| candidate.as_ref().map(|one| one.forecast.clone()).map_err(Clone::clone))
+        .map(|candidate| candidate.as_ref().map(|one| one.result.clone()).map_err(Clone::clone))
         .collect();
     let found: Vec<_> =
         (0..).zip(&candidates).filter_map(|(at, one)| Some((at, one.as_ref().ok()?))).collect();
 
-    let (mut identical, mut overlapping) = (Vec::new(), Vec::new());
+    let mut identical = Vec::new();
+    let mut overlapping = Vec::new();
     for (position, &(a, one)) in found.iter().enumerate() {
         for &(b, other) in &found[position + 1..] {
             let (ours, theirs) = one.against(other);
@@ -154,9 +157,9 @@ fn trial_merge_in(
     }
     let id = |at: usize| subjects[at].1.id.clone();
     for (a, b) in identical {
-        forecasts[a].iter_mut().for_each(|forecast| forecast.identical.push(id(b)));
+        results[a].iter_mut().for_each(|result| result.identical.push(id(b)));
     }
-    let Some(&(first, _)) = found.first() else { return Ok(forecasts) };
+    let Some(&(first, _)) = found.first() else { return Ok(results) };
     // Run in the source, whose attributes say how files are merged.
     let git = git.in_dir(&subjects[first].1.source);
     let outcomes = try_all(&git, overlapping.iter().map(|(.., ours, theirs)| theirs.onto(ours)))?;
@@ -170,12 +173,12 @@ fn trial_merge_in(
             }
         }
         for (one, other) in [(a, b), (b, a)] {
-            if let Ok(forecast) = &mut forecasts[one] {
-                forecast.with_trees.insert(id(other), paths.clone());
+            if let Ok(result) = &mut results[one] {
+                result.with_trees.insert(id(other), paths.clone());
             }
         }
     }
-    Ok(forecasts)
+    Ok(results)
 }
 
 /// Returns the `trials` that conflict, with their files. Duplicates are tried once, and one git
@@ -214,53 +217,52 @@ impl Candidate {
         head: &SourceHead,
         landings: &[Plan],
     ) -> Result<Self> {
-        let work = Diff::capture(home, owned, git, Objects::Repository)?;
+        let work = inspect::capture(home, owned, git, Objects::Repository)?;
         let git = &git.in_dir(&owned.record.source);
-        let (record, tip) = (&owned.record, work.head.as_ref());
+        let record = &owned.record;
+        let tip = work.head.as_ref();
         objects::restore(home, git, record, landings)?;
         let base = Base::read(git, &record.base)?;
         let history = History { home, git, record, base, tip, landings, source: &head.head };
         let onto = history.with_carried(&head.commit)?;
         let landed = history.landed(&history.origin(&head.commit)?, Layer::Committed(&onto))?;
         let own = Change::new(git, landed, work.result.clone())?;
-        let mut forecast =
-            TrialMerge { files: work.stat()?, has_news: true, ..TrialMerge::default() };
+        let mut result =
+            TrialMerge { files: work.stat()?, has_new_work: true, ..TrialMerge::default() };
         let is_whole = work.too_large.is_empty();
         let on_head = match git.merge_trees(&own.from, &onto, &own.to)? {
             Merge::Clean(merged) => {
-                forecast.has_news = merged != onto || !is_whole;
+                result.has_new_work = merged != onto || !is_whole;
                 Some(Change::new(git, onto, merged)?)
             }
             Merge::Conflicts(paths) => {
-                forecast.with_source = Some(paths);
+                result.with_source = Some(paths);
                 None
             }
         };
-        Ok(Self { forecast, own, on_head, is_whole })
+        Ok(Self { result, own, on_head, is_whole })
     }
 
     /// Prepares a direct job, whose change is the source's uncommitted part of the files in
-    /// `forecast`.
+    /// `result`.
     fn direct(
         home: &Home,
         git: &Git,
         tree: &TreeRecord,
         head: &Oid,
-        forecast: TrialMerge,
+        result: TrialMerge,
     ) -> Result<Self> {
-        let place = SourceCheckout::open(tree, git)?;
-        let source = Diff::of_checkout(home, tree, &place.checkout(), Objects::Repository)?;
-        let (git, from) = (source.git(), source.git().tree_of(head)?);
-        let paths: BTreeSet<_> = forecast.files.iter().map(|file| &file.path).collect();
-        let mut changes = git.changes(&from, &source.result)?;
+        let source = SourceCheckout::open(tree, git)?;
+        let captured = Diff::of_checkout(home, tree, &source.checkout(), Objects::Repository)?;
+        let git = captured.git();
+        let from = captured.git().tree_of(head)?;
+        let paths: BTreeSet<_> = result.files.iter().map(|file| &file.path).collect();
+        let mut changes = git.changes(&from, &captured.result)?;
         changes.retain(|change| paths.contains(&change.path));
-        let edits: Vec<_> = changes.iter().map(|it| (&it.path[..], it.after.as_ref())).collect();
-        git.read_tree(&from)?;
-        git.edit_index(&edits)?;
-        let to = git.write_tree()?;
+        let to = inspect::edit_tree(git, &from, changes.iter().map(|it| (&it.path, &it.after)))?;
         let change =
             || Change { from: from.clone(), to: to.clone(), paths: ChangedPaths::of(&changes) };
-        Ok(Self { own: change(), on_head: Some(change()), forecast, is_whole: true })
+        Ok(Self { own: change(), on_head: Some(change()), result, is_whole: true })
     }
 
     /// Returns the changes by which two trees are compared: those on the same HEAD, if possible.

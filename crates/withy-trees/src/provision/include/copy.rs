@@ -30,7 +30,8 @@ pub(crate) fn copy_selection(
     selection: &Selection,
     to: CopyTarget<'_>,
 ) -> Result<(IncludedFiles, Vec<String>)> {
-    let (mut given, mut skipped) = (selection.wanted.clone(), selection.skipped.clone());
+    let mut given = selection.wanted.clone();
+    let mut skipped = selection.skipped.clone();
     if given.groups.is_empty() {
         return Ok((given, skipped));
     }
@@ -74,7 +75,8 @@ fn copy_group(
         let newest = had.get(&item.path).map(|had| had.modified).or(to.written);
         item.modified = newest.map_or(item.modified, |newest| item.modified.min(newest));
     }
-    let (directory, path) = (split_path(&group.path).0, group.path.as_path());
+    let directory = split_path(&group.path).0;
+    let path = group.path.as_path();
     let taken: Vec<_> = match create_parents(source, to.dir, directory).at("copy", path)? {
         Some((from, into)) => {
             let lacking = group
@@ -96,7 +98,8 @@ fn copy_group(
 /// Opens `directory` on both sides, creating missing directories in the tree with the source's modes.
 /// Returns `None` if something else is in the way in the tree.
 fn create_parents(source: &Dir, tree: &Dir, directory: &[u8]) -> io::Result<Option<(Dir, Dir)>> {
-    let (mut from, mut to) = (source.descend(b"")?, tree.descend(b"")?);
+    let mut from = source.descend(b"")?;
+    let mut to = tree.descend(b"")?;
     for name in directory.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
         from = from.open_dir(name)?;
         match to.create_dir(name) {

@@ -48,8 +48,8 @@ struct Small {
     contents: Vec<Vec<u8>>,
 }
 
-#[tracing::instrument(level = "debug", skip_all)]
 /// Freezes the files that the include file of `repository` selects.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<FrozenIncludes> {
     let Selection { source, wanted, skipped, unignored, .. } = select_included(cx, repository)?;
     let Some(source) = source else {
@@ -57,7 +57,9 @@ pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<F
     };
     let unignored = unignored.into_iter().collect();
     let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
-    let (weight, mut groups, mut total) = (wanted.weight(), wanted.groups, 0u64);
+    let weight = wanted.weight();
+    let mut groups = wanted.groups;
+    let mut total = 0u64;
     groups.sort_by_cached_key(|group| group.weight().bytes);
     for group in groups {
         total = total.saturating_add(group.weight().bytes);
@@ -172,7 +174,8 @@ impl Small {
 }
 
 fn read(source: &Dir, item: &Item) -> io::Result<Vec<u8>> {
-    let ((directory, name), mut content) = (split_path(&item.path), Vec::new());
+    let (directory, name) = split_path(&item.path);
+    let mut content = Vec::new();
     if matches!(item.kind, ItemKind::File { .. }) {
         source.descend(directory)?.open_file(name)?.read_to_end(&mut content)?;
     }

@@ -40,7 +40,8 @@ pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<By
 /// Returns `target` if the link at `path` is a virtualenv's Python, without which nothing in it
 /// runs.
 pub(super) fn interpreter(source: &Path, path: &Bytes, target: &Bytes) -> Option<Bytes> {
-    let (name, directory) = (path.as_path().file_name()?.to_str()?, path.as_path().parent()?);
+    let name = path.as_path().file_name()?.to_str()?;
+    let directory = path.as_path().parent()?;
     let fits = ["python", "pypy", "graalpy"].iter().any(|start| name.starts_with(start))
         && target.as_path().is_absolute()
         && directory.ends_with("bin")

@@ -65,7 +65,8 @@ fn rewrite(item: &mut Item, tree: &Dir, from: &[u8], to: &[u8]) -> io::Result<()
         return Ok(());
     };
     let (directory, name) = split_path(&item.path);
-    let (dir, mut old) = (tree.descend(directory)?, Vec::new());
+    let dir = tree.descend(directory)?;
+    let mut old = Vec::new();
     let Some(stat) = dir.stat(name)?.filter(|stat| stat.kind == Kind::File) else {
         return Ok(());
     };
@@ -96,9 +97,11 @@ fn rewrite(item: &mut Item, tree: &Dir, from: &[u8], to: &[u8]) -> io::Result<()
 
 /// Returns `text`, with `from` replaced by `to` in every path that is `from` or below it.
 fn replace_path(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
-    let (mut replaced, mut done) = (Vec::new(), 0);
+    let mut replaced = Vec::new();
+    let mut done = 0;
     for start in text.find_iter(from) {
-        let (before, end) = (&text[..start], start + from.len());
+        let before = &text[..start];
+        let end = start + from.len();
         let begins = before.last().is_none_or(|&byte| !is_plain(byte)) || before.ends_with(b"://");
         if begins && text.get(end).is_none_or(|&byte| byte == b'/' || !is_plain(byte)) {
             replaced.extend([&text[done..start], to].concat());

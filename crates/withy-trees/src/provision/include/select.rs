@@ -119,7 +119,9 @@ pub(crate) fn advice_on_including(cx: &Context, repository: &Repository) -> Opti
             .record_advice(&repository.common_dir, "include")
             .or_warn("cannot record the advice")?;
     applies.then(|| {
-        let (listed, words, root) = (names.join(", "), names.join(" "), root.display());
+        let listed = names.join(", ");
+        let words = names.join(" ");
+        let root = root.display();
         format!("new trees lack your ignored {listed}; to get copies, run `printf '%s\\n' {words} > {INCLUDE_FILE}` in {root}")
     })
 }
@@ -130,7 +132,8 @@ pub(super) fn gather_all(root: &Path, mut paths: Vec<Bytes>) -> Result<Selection
     let source = Dir::open(root).at("open", root)?;
     let gathered = paths.into_par_iter().map(|path| gather(&source, root, path));
     let (groups, skipped): (_, Vec<_>) = gathered.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-    let (wanted, skipped) = (IncludedFiles { groups }, skipped.concat());
+    let wanted = IncludedFiles { groups };
+    let skipped = skipped.concat();
     Ok(Selection { source: Some(source), wanted, skipped, ..Selection::default() })
 }
 
@@ -168,7 +171,8 @@ fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(FileGroup, Vec<Stri
     let checkouts = entries.iter().filter(|(_, stat, _)| stat.kind != Kind::Dir);
     let checkouts: HashSet<Bytes> =
         checkouts.filter_map(|(path, ..)| Some(path.strip_suffix(b"/.git")?.into())).collect();
-    let (mut items, mut skipped) = (Vec::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut skipped = Vec::new();
     for (path, stat, target) in entries {
         if checkouts.contains(&path) {
             skipped.push(format!("{path}: it is a worktree or submodule"));
