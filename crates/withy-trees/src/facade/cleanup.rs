@@ -167,7 +167,11 @@ impl Trees {
         id: Option<&Id>,
         is_fork: bool,
     ) -> Result<Snapshot> {
-        restore::snapshot_to_restore(&self.cx, record, id, is_fork)
+        if is_fork {
+            restore::snapshot_to_copy(&self.cx, record, id)
+        } else {
+            restore::snapshot_to_restore(&self.cx, record, id)
+        }
     }
 
     /// Returns the snapshot that was taken when a tree was removed.

@@ -13,7 +13,7 @@ use withy_store::TreeRecord;
 
 use super::diff::Diff;
 use crate::base::{Code, Context, Error, Lease, Result};
-use crate::snapshot::{self, Category, ObjectStore};
+use crate::snapshot::{self, Category};
 use crate::tree::Owned;
 
 const DIGEST_CHARS: usize = 32;
@@ -55,16 +55,8 @@ pub(crate) fn fingerprint_files(
     record: &TreeRecord,
 ) -> Result<Fingerprint> {
     let id = record.id.as_str();
-
-    let inventory = Owned::removable(record.clone()).and_then(|owned| {
-        snapshot::inventory_of_tree(
-            cx,
-            &owned,
-            &record.path,
-            &cx.git_for(lease),
-            &ObjectStore::open(&cx.home)?,
-        )
-    });
+    let inventory = Owned::removable(record.clone())
+        .and_then(|owned| snapshot::inventory_in_place(cx, lease, &owned));
     // A tree that cannot be read can still be removed by force.
     let Some(inventory) = inventory.or_debug("cannot list the tree's files") else {
         return Ok(Fingerprint::new(id, &record.removal));

@@ -38,6 +38,11 @@ pub(crate) fn list_readable(home: &Home, tree: &Id) -> Result<(Vec<Snapshot>, Ve
     Ok((snapshots, errors))
 }
 
+/// Returns the newest readable snapshot of a tree.
+pub(crate) fn latest(home: &Home, tree: &Id) -> Result<Option<Snapshot>> {
+    Ok(list_readable(home, tree)?.0.pop())
+}
+
 pub(crate) fn find(home: &Home, tree: &Id, id: &Id) -> Result<Option<Snapshot>> {
     format::read(&snapshot_file(home, tree, id))
 }
@@ -86,13 +91,12 @@ pub(crate) fn drop_snapshot_if_unwritten(
     id: &Id,
 ) -> Result<()> {
     if files::exists(&snapshot_file(home, &record.id, id))? {
-        Ok(())
-    } else {
-        delete(home, git, record, id)
+        return Ok(());
     }
+    delete(home, git, record, id)
 }
 
-pub(super) fn snapshot_file(home: &Home, tree: &Id, id: &Id) -> PathBuf {
+pub(crate) fn snapshot_file(home: &Home, tree: &Id, id: &Id) -> PathBuf {
     home.data(tree).join("snapshots").join(format!("{id}.json"))
 }
 

@@ -1,15 +1,15 @@
-//! Snapshots: all that is needed to bring a tree back exactly.
+//! Snapshots: everything needed to bring a tree back exactly.
 //!
-//! Git's view of a tree is not the truth, so a snapshot is taken from the disk:
+//! Git's view of a tree is incomplete, so a snapshot is read from the disk:
 //!
 //! 1. `scan` walks the tree once, and sets aside each file that still matches the stat cache. Git
 //!    has those already.
-//! 2. `inventory` sorts the rest into work and caches, and reads the worktree's admin directory.
+//! 2. `inventory` classifies the rest as work or cache, and reads the worktree's admin directory.
 //! 3. `take` saves the files in the `object_store`, and has `backup` pack the commits.
 //! 4. `unpack` writes a snapshot out again, and verifies the result.
 //!
 //! `format` has the stored types. Each snapshot is a small file in the home (`catalog`), not a
-//! row, so losing the database cannot make a sweep take content for unused.
+//! row, so losing the database cannot make a sweep mistake content for unused.
 //!
 //! It uses `base` and `tree`.
 
@@ -19,20 +19,21 @@ mod format;
 mod inventory;
 pub(crate) mod lfs;
 mod object_store;
+mod saver;
 mod scan;
 mod source;
 mod take;
 mod unpack;
 
 pub(crate) use catalog::{
-    PINS, delete, drop_snapshot_if_unwritten, expiry, find, list, list_readable,
-    missing_snapshot_error, pin_prefix, read_manifest, removal_snapshot, rewrite,
+    PINS, delete, drop_snapshot_if_unwritten, expiry, find, latest, list, list_readable,
+    missing_snapshot_error, pin_prefix, read_manifest, removal_snapshot, rewrite, snapshot_file,
 };
 pub(crate) use format::{Backup, Content, History, Manifest, SavedAdminDir, SavedEntry};
 pub use format::{Dropped, DroppedKind, Reason, Snapshot};
 pub use inventory::Preview;
 pub(crate) use inventory::{
-    Category, Inventory, inventory_of_tree, may_have_script, record_installed,
+    Category, Inventory, inventory_in_place, inventory_of_tree, may_have_script, record_installed,
 };
 pub(crate) use object_store::{Digest, ObjectStore};
 pub(crate) use scan::{

@@ -52,19 +52,32 @@ pub(crate) struct ObjectStore {
 }
 
 /// An object whose content is still being written.
-pub(crate) struct ObjectWriter {
-    encoder: zstd::Encoder<'static, NamedTempFile>,
+pub(crate) type ObjectWriter = HashingWriter<zstd::Encoder<'static, NamedTempFile>>;
+
+/// A writer that hashes everything it passes on.
+pub(crate) struct HashingWriter<W> {
+    sink: W,
     hasher: blake3::Hasher,
 }
 
-impl Write for ObjectWriter {
+impl<W> HashingWriter<W> {
+    fn new(sink: W) -> Self {
+        Self { sink, hasher: blake3::Hasher::new() }
+    }
+
+    fn digest(&self) -> Digest {
+        Digest(self.hasher.finalize())
+    }
+}
+
+impl<W: Write> Write for HashingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.hasher.update(bytes);
-        self.encoder.write_all(bytes).map(|()| bytes.len())
+        self.sink.write_all(bytes).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.encoder.flush()
+        self.sink.flush()
     }
 }
 
@@ -90,15 +103,17 @@ impl Digest {
 
 impl ObjectStore {
     pub(crate) fn open(home: &Home) -> Result<Self> {
-        Self::with(home, home.lock("objects", Sharing::Shared, &Cancel::default())?)
+        Self::with_lock(home, home.lock("objects", Sharing::Shared, &Cancel::default())?)
     }
 
     /// Opens the store exclusively for a sweep. Returns `None` if it is in use.
     pub(crate) fn try_open_exclusive(home: &Home) -> Result<Option<Self>> {
-        home.try_lock("objects", Sharing::Exclusive)?.map(|lock| Self::with(home, lock)).transpose()
+        home.try_lock("objects", Sharing::Exclusive)?
+            .map(|lock| Self::with_lock(home, lock))
+            .transpose()
     }
 
-    fn with(home: &Home, lock: FileLock) -> Result<Self> {
+    fn with_lock(home: &Home, lock: FileLock) -> Result<Self> {
         let path = home.path().join("objects");
         Ok(Self {
             dir: Dir::open(&path).at("open", &path)?,
@@ -128,12 +143,8 @@ impl ObjectStore {
         }
         let size = content.seek(io::SeekFrom::End(0))?;
         content.rewind()?;
-        self.write(
-            digest,
-            content,
-            size,
-            compression == Compression::Later && size > MIN_POSTPONED_BYTES,
-        )
+        let compression = if size > MIN_POSTPONED_BYTES { compression } else { Compression::Now };
+        self.write(digest, content, size, compression)
     }
 
     pub(crate) fn add_value(
@@ -148,14 +159,13 @@ impl ObjectStore {
 
     /// Starts an object whose size and digest are not known yet.
     pub(crate) fn writer(&self) -> io::Result<ObjectWriter> {
-        let encoder = zstd::Encoder::new(NamedTempFile::new_in(&self.path)?, ZSTD_LEVEL)?;
-        Ok(ObjectWriter { encoder, hasher: blake3::Hasher::new() })
+        zstd::Encoder::new(NamedTempFile::new_in(&self.path)?, ZSTD_LEVEL).map(HashingWriter::new)
     }
 
     /// Like [`Self::add`], for the content written to `writer`.
     pub(crate) fn add_written(&self, writer: ObjectWriter) -> io::Result<Digest> {
-        let digest = Digest(writer.hasher.finalize());
-        let file = writer.encoder.finish()?;
+        let digest = writer.digest();
+        let file = writer.sink.finish()?;
         if !self.has(digest) {
             let [_, compressed] = self.paths(digest);
             self.queue(file, compressed);
@@ -163,22 +173,28 @@ impl ObjectStore {
         Ok(digest)
     }
 
-    fn write(&self, digest: Digest, content: impl Read, size: u64, is_raw: bool) -> io::Result<()> {
+    fn write(
+        &self,
+        digest: Digest,
+        content: impl Read,
+        size: u64,
+        compression: Compression,
+    ) -> io::Result<()> {
         let [raw, compressed] = self.paths(digest);
         let file = NamedTempFile::new_in(&self.path)?;
-        let (found, place) = if is_raw {
+        let (actual, path) = if compression == Compression::Later {
             (copy_hashing(content, &file)?, raw)
         } else {
             let mut encoder = zstd::Encoder::new(&file, ZSTD_LEVEL)?;
             // Given the size, zstd allocates smaller tables for a small file.
             encoder.set_pledged_src_size(Some(size))?;
-            let found = copy_hashing(content.take(size), &mut encoder)?;
-            encoder.finish().map(|_| (found, compressed))?
+            let actual = copy_hashing(content.take(size), &mut encoder)?;
+            encoder.finish().map(|_| (actual, compressed))?
         };
-        if found != digest {
+        if actual != digest {
             return Err(io::Error::other("it changed while it was read"));
         }
-        self.queue(file, place);
+        self.queue(file, path);
         Ok(())
     }
 
@@ -197,7 +213,7 @@ impl ObjectStore {
         let Ok(file) = withy_os::file::open(&raw) else { return Ok(()) };
         let size = file.metadata().at("read", &raw)?.len();
         if self.dir.free_space().is_ok_and(|free| free / 4 > size) {
-            self.write(digest, file, size, false).at("compress", &raw)?;
+            self.write(digest, file, size, Compression::Now).at("compress", &raw)?;
             self.persist()?;
             files::remove(&raw)?;
         }
@@ -235,13 +251,14 @@ impl ObjectStore {
     pub(crate) fn copy_to(&self, digest: Digest, sink: impl Write) -> io::Result<()> {
         let [raw, compressed] = self.paths(digest);
         // Try the raw file first: compression creates the other one before it deletes this one.
-        let found = match withy_os::file::open(raw).map_err(|_| withy_os::file::open(&compressed)) {
+        let actual = match withy_os::file::open(raw).map_err(|_| withy_os::file::open(&compressed))
+        {
             Ok(file) => copy_hashing(file, sink),
             Err(Ok(file)) => copy_hashing(zstd::Decoder::new(file)?, sink),
             Err(Err(_)) => return Err(damaged(&compressed, "is missing")),
         };
-        match found {
-            Ok(found) if found == digest => Ok(()),
+        match actual {
+            Ok(actual) if actual == digest => Ok(()),
             // System errors have an error number, and the decoder's errors do not.
             Err(error) if error.raw_os_error().is_some() => Err(error),
             _ => Err(damaged(&compressed, "is damaged")),
@@ -288,6 +305,7 @@ impl ObjectStore {
         sweep().at("sweep", &self.path)
     }
 
+    /// The paths of an object: uncompressed, and compressed.
     fn paths(&self, digest: Digest) -> [PathBuf; 2] {
         let compressed = self.path.join(digest.name());
         [compressed.with_extension(RAW), compressed]
@@ -311,19 +329,10 @@ fn sync_together(files: &[(TempPath, PathBuf)]) -> io::Result<()> {
     })
 }
 
-fn copy_hashing(content: impl Read, mut sink: impl Write) -> io::Result<Digest> {
-    let mut content = BufReader::with_capacity(128 << 10, content);
-    let mut hasher = blake3::Hasher::new();
-    loop {
-        let chunk = io::BufRead::fill_buf(&mut content)?;
-        if chunk.is_empty() {
-            return Ok(Digest(hasher.finalize()));
-        }
-        hasher.update(chunk);
-        sink.write_all(chunk)?;
-        let length = chunk.len();
-        io::BufRead::consume(&mut content, length);
-    }
+fn copy_hashing(content: impl Read, sink: impl Write) -> io::Result<Digest> {
+    let mut sink = HashingWriter::new(sink);
+    io::copy(&mut BufReader::with_capacity(128 << 10, content), &mut sink)?;
+    Ok(sink.digest())
 }
 
 fn damaged(object: &Path, how: &str) -> io::Error {

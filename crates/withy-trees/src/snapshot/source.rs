@@ -11,7 +11,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
 use withy_store::TreeRecord;
 
-use super::inventory::{Inventory, read_inventory};
+use super::inventory::{Inventory, Skip, read_inventory};
 use super::object_store::{Digest, ObjectStore};
 use super::scan::{self, Scan, ScanOptions, wait_for_clock_tick};
 use crate::base::{Context, Home, IoContext, Result};
@@ -32,7 +32,8 @@ pub(super) fn inventory_of_source(
     let names = Dir::open(&place.git_dir).and_then(|dir| dir.names());
     let names = names.at("read", &place.git_dir)?.into_iter();
     let shared = names.filter(|name| !is_its_own(name)).collect();
-    read_inventory(cx, record, &place.checkout(), [Some(&git_link()), Some(&shared)], object_store)
+    let skip = Skip { in_tree: Some(&git_link()), in_git_dir: Some(&shared) };
+    read_inventory(cx, record, &place.checkout(), skip, object_store)
 }
 
 /// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is

@@ -1,39 +1,27 @@
 //! Taking a snapshot. Its content and its refs are durable before its own file is written.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::io::{self, Read};
 
 use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::Git;
 use withy_os::raw::Bytes;
-use withy_os::{Cancel, Kind};
 use withy_store::{Id, TreeRecord, TreeState};
 
 use super::backup::Packer;
 use super::catalog::{drop_snapshot_if_unwritten, pin_prefix, snapshot_file};
 use super::format::{
-    self, Content, Dropped, Extras, FORMAT, Manifest, Reason, SavedAdminDir, SavedEntry, Snapshot,
+    self, Content, Dropped, Extras, FORMAT, Manifest, Reason, SavedEntry, Snapshot,
 };
-use super::inventory::{AdminDir, Inventory, Preview, Selection, inventory_of_tree};
+use super::inventory::{Inventory, Preview, Selection, inventory_of_tree};
 use super::lfs;
 use super::object_store::{Compression, Digest, ObjectStore};
-use super::scan::{Found, Layout, Scan, data_size, may_have_holes};
+use super::saver::Saver;
 use super::source::inventory_of_source;
 use crate::base::journal::{self, Intent};
-use crate::base::{
-    Code, Context, Error, IoContext, Lease, Result, Settings, SizeEstimate, concurrently, crash,
-};
+use crate::base::{Code, Context, Error, IoContext, Lease, Result, Settings, concurrently, crash};
 use crate::tree::{self, Owned, TreeKind};
-
-/// The space that copying files leaves free for the manifest, the refs and the database.
-const HEADROOM: u64 = 16 << 20;
-/// One thread can save this much in the time it takes to wake others.
-const MAX_SERIAL_BYTES: u64 = 64 << 10;
 
 /// What a snapshot does with ignored files that are not caches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,18 +41,6 @@ pub(crate) struct SnapshotInputs<'a> {
     pub(crate) inventory: &'a Inventory,
     pub(crate) git: &'a Git,
     pub(crate) object_store: &'a ObjectStore,
-}
-
-/// Copies files into the object store.
-struct Saver<'a> {
-    object_store: &'a ObjectStore,
-    cancel: &'a Cancel,
-    /// Set if the files are going to the trash: the object store's device, and its remaining space.
-    room: Option<(u64, AtomicU64)>,
-    /// The digests handled so far. The object store does not show them until they are persisted.
-    seen: Mutex<HashSet<Digest>>,
-    /// The content of each hard-linked file, by device and inode.
-    linked: Mutex<HashMap<(u64, u64), Content>>,
 }
 
 /// Taking or deleting a snapshot, in the journal. Without its file, its refs must go.
@@ -124,10 +100,11 @@ fn take_with(
         object_store: &object_store,
     };
     let taken = save(cx, &inputs, &selection);
-    let tidied = recover(cx, lease, &id);
-    taken.and_then(|snapshot| tidied.map(|()| snapshot))
+    let ended = recover(cx, lease, &id);
+    taken.and_then(|snapshot| ended.map(|()| snapshot))
 }
 
+/// Ends a [`SnapshotIntent`]: drops the refs of the snapshot unless its file exists.
 pub(crate) fn recover(cx: &Context, lease: &Lease, id: &Id) -> Result<()> {
     drop_snapshot_if_unwritten(&cx.home, &cx.git_for(lease), &cx.record(lease.id())?, id)?;
     Ok(cx.store.clear_intent(lease.id())?)
@@ -159,7 +136,10 @@ pub(crate) fn save(
 ) -> Result<Snapshot> {
     let &SnapshotInputs { id, reason, record, inventory, git, object_store } = inputs;
     let git = git.in_git_dir(&record.repo);
-    let saver = Saver::new(object_store, git.cancel(), reason.precedes_deletion())?;
+    let mut saver = Saver::new(object_store, git.cancel());
+    if reason.precedes_deletion() {
+        saver.allow_deferring().cannot("read the free space")?;
+    }
     let chosen = || {
         let entries = inventory.scan.found.iter().zip(&selection.is_saved);
         entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
@@ -167,14 +147,15 @@ pub(crate) fn save(
     let packer = Packer { home: &cx.home, object_store, git: &git, record };
     let pin = || packer.back_up_and_pin(inventory.object_names(record), &pin_prefix(id));
     let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
-    let ((admin, files), kept) = concurrently(save, pin);
+    let ((admin, files), pinned) = concurrently(save, pin);
     // Nested worktrees and LFS content do not go to the trash, so they cannot be deferred.
-    let copier = Saver { room: None, ..saver };
-    let (objects, backup) = kept?;
+    saver.stop_deferring();
+    let (objects, backup) = pinned?;
     let lfs = match backup {
         Some(_) => Vec::new(),
-        None => lfs::save(&git, record, &objects, |file| copier.save_file(file, None))?,
+        None => lfs::save(&git, record, &objects, |file| saver.save_file(file, None))?,
     };
+    let nested = inventory.nested_worktrees.iter().map(|nested| saver.save_admin(nested));
     let mut manifest = Manifest {
         path: record.path.as_path().into(),
         repo: record.repo.as_path().into(),
@@ -184,11 +165,7 @@ pub(crate) fn save(
         files: files?,
         skipped: selection.skipped.clone(),
         admin: admin?,
-        nested_worktrees: inventory
-            .nested_worktrees
-            .iter()
-            .map(|nested| copier.save_admin(nested))
-            .collect::<Result<_>>()?,
+        nested_worktrees: nested.collect::<Result<_>>()?,
         head: inventory.head.clone(),
         branches: inventory.branches.clone(),
         objects: objects.iter().map(|object| object.oid.clone()).collect(),
@@ -223,115 +200,6 @@ pub(crate) fn save(
     format::write(&snapshot_file(&cx.home, &record.id, id), &snapshot)?;
     crash::point("snapshot.written");
     Ok(snapshot)
-}
-
-impl<'a> Saver<'a> {
-    fn new(object_store: &'a ObjectStore, cancel: &'a Cancel, for_trash: bool) -> Result<Self> {
-        let room = || {
-            io::Result::Ok((
-                object_store.dir().own_stat()?.id.device,
-                object_store.dir().free_space()?.saturating_sub(HEADROOM).into(),
-            ))
-        };
-        Ok(Self {
-            object_store,
-            cancel,
-            room: for_trash.then(room).transpose().cannot("read the free space")?,
-            seen: Mutex::default(),
-            linked: Mutex::default(),
-        })
-    }
-
-    fn save_admin(&self, admin: &AdminDir) -> Result<SavedAdminDir> {
-        let entries = admin
-            .scan
-            .found
-            .iter()
-            .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
-        Ok(SavedAdminDir { name: admin.name.clone(), files: self.save(&admin.scan, entries)? })
-    }
-
-    fn save<'f>(
-        &self,
-        scan: &Scan,
-        entries: impl Iterator<Item = &'f Found>,
-    ) -> Result<Vec<SavedEntry>> {
-        let save = |found: &Found| {
-            let content = match (found.stat.kind, &found.target) {
-                (Kind::Dir, _) => Content::Dir,
-                (Kind::Fifo, _) => Content::Fifo,
-                (_, Some(target)) => Content::Link(target.clone()),
-                _ => {
-                    self.cancel.check()?;
-                    self.save_once(scan, found).at("save", found.path.as_path())?
-                }
-            };
-            Ok(SavedEntry {
-                path: found.path.clone(),
-                mode: found.stat.mode,
-                modified: found.stat.modified,
-                content,
-            })
-        };
-        let entries: Vec<_> = entries.collect();
-        let weight: SizeEstimate =
-            entries.iter().map(|found| SizeEstimate::of_file(found.stat.size)).sum();
-        if weight.bytes <= MAX_SERIAL_BYTES {
-            entries.into_iter().map(save).collect()
-        } else {
-            entries.into_par_iter().map(save).collect()
-        }
-    }
-
-    /// Saves a file. All hard links to it get the same content, even while it is being written.
-    fn save_once(&self, scan: &Scan, found: &Found) -> io::Result<Content> {
-        if !found.is_hard_linked() {
-            return self.save_content(scan.open(found)?, found);
-        }
-        let id = (found.stat.id.device, found.stat.id.inode);
-        let linked = || self.linked.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = linked().get(&id).cloned();
-        let content = known.map_or_else(|| self.save_content(scan.open(found)?, found), Ok)?;
-        Ok(linked().entry(id).or_insert(content).clone())
-    }
-
-    fn save_content(&self, mut file: File, found: &Found) -> io::Result<Content> {
-        if may_have_holes(&found.stat) {
-            if data_size(&file)? < found.stat.size {
-                let layout = Layout::of(&file)?;
-                return Ok(Content::Sparse(self.save_file(layout.data(file), None)?, layout));
-            }
-            file.rewind()?;
-        }
-        self.save_file(file, Some(found)).map(Content::File)
-    }
-
-    fn save_file(&self, mut file: impl Read + Seek, found: Option<&Found>) -> io::Result<Digest> {
-        let digest = Digest::of(&mut file)?;
-        let is_first = self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
-        if is_first
-            && !self.object_store.has(digest)
-            && !found.is_some_and(|found| self.should_defer(found))
-        {
-            file.rewind()?;
-            let is_index = found.is_some_and(|found| &found.path[..] == b"index");
-            self.object_store.add(
-                digest,
-                file,
-                if is_index { Compression::Later } else { Compression::Now },
-            )?;
-        }
-        Ok(digest)
-    }
-
-    /// Whether to skip copying a file that does not fit on the disk, and link it from the trash
-    /// later.
-    fn should_defer(&self, found: &Found) -> bool {
-        let Some((device, room)) = &self.room else { return false };
-        let claim = |room: u64| room.checked_sub(found.stat.size.max(4096));
-        let fits = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).is_ok();
-        !fits && found.stat.id.device == *device && found.stat.links == 1
-    }
 }
 
 /// Returns what a snapshot of the source of `record` would leave out.

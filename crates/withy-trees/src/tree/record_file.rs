@@ -12,18 +12,18 @@ use crate::base::{Context, Home, Result, files};
 
 /// The contents of `tree.json`.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct RecordFile {
-    pub(crate) name: Name,
+struct RecordFile {
+    name: Name,
     repo: Bytes,
     source: Bytes,
-    pub(crate) path: Bytes,
+    path: Bytes,
     branch: Option<String>,
     base: Oid,
     carried: bool,
     no_setup: bool,
     port: Option<u16>,
     /// `None` for a direct job.
-    pub(crate) proof: Option<Proof>,
+    proof: Option<Proof>,
     created_at: Timestamp,
 }
 
@@ -69,9 +69,12 @@ pub(crate) fn read_record_file(home: &Home, id: &Id) -> Result<Option<TreeRecord
             file.path.as_path().into(),
             file.base,
         );
-        (record.branch, record.proof, record.created_at) =
-            (file.branch, file.proof, file.created_at);
-        (record.carried, record.no_setup, record.port) = (file.carried, file.no_setup, file.port);
+        record.branch = file.branch;
+        record.proof = file.proof;
+        record.created_at = file.created_at;
+        record.carried = file.carried;
+        record.no_setup = file.no_setup;
+        record.port = file.port;
         record
     }))
 }

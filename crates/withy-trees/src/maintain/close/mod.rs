@@ -14,7 +14,7 @@ use withy_store::{EventKind, TreeRecord};
 use crate::base::{Code, Context, Error, ErrorKind, Home, Lease, Result, Verb, crash, hint};
 use crate::ops::remove::{self, RemoveOptions, Removed, remove_for};
 use crate::provision::include::{self, IncludedFiles};
-use crate::snapshot::{self, Category, Inventory, ObjectStore, Reason};
+use crate::snapshot::{self, Category, Inventory, Reason};
 use crate::tree::{CARRY_MESSAGE, Checkout, Owned, own_branch, require_released};
 use submodules::clean_submodule_entries;
 
@@ -70,7 +70,7 @@ pub(crate) fn close_tree(cx: &Context, lease: &Lease) -> Result<(Publication, Re
         };
         let removed = remove_for(cx, lease, Reason::Close, &RemoveOptions::default(), &check_again);
         // Origin has changed, so this cannot be reported as a refusal, which changes nothing.
-        let removed = removed.map_err(|error| Error { kind: ErrorKind::Failed, ..error })?;
+        let removed = removed.map_err(|error| error.with_kind(ErrorKind::Failed))?;
         Ok((publication, removed))
     };
     close().or_else(|error: Error| {
@@ -108,8 +108,7 @@ fn check_close(
             format!("its repository has no remote `{REMOTE}`"),
         ));
     }
-    let inventory =
-        snapshot::inventory_of_tree(cx, &owned, &record.path, &git, &ObjectStore::open(&cx.home)?)?;
+    let inventory = snapshot::inventory_in_place(cx, lease, &owned)?;
     let clean = clean_submodule_entries(&cx.home, &owned, &inventory, &git)?;
     let publication = plan_publication(&cx.home, &owned, &inventory, &git, &clean)?;
     Ok((publication, (!clean.is_empty()).then(|| FileState::of(&inventory))))
@@ -133,19 +132,11 @@ fn plan_publication(
         git.operation(&owned.admin)?.map(|operation| format!("it is in the middle of {operation}")),
     );
     objections.extend(survey.status.read_error.iter().chain(&inventory.scan.problems).cloned());
-    objections.extend(
-        inventory
-            .links(record)
-            .leaving
-            .iter()
-            .map(|link| format!("the link {link} leaves the tree")),
-    );
+    let links = inventory.links(record).leaving;
+    objections.extend(links.iter().map(|link| format!("the link {link} leaves the tree")));
     let explained = dirty.iter().chain(clean).copied().collect();
-    objections.extend(unknown_entries(
-        inventory,
-        &explained,
-        &include::provided(home, &record.id)?,
-    ));
+    let provided = include::provided(home, &record.id)?;
+    objections.extend(unknown_entries(inventory, &explained, &provided));
     if inventory.head.commit.is_none() {
         objections.push("its HEAD has no commit".into());
     }
@@ -206,20 +197,17 @@ fn publish(
         }
     }
     let refs: Vec<_> = publication.iter().map(|(name, oid)| format!("{name} at {oid}")).collect();
-    cx.store.add_event(
-        &record.id,
-        EventKind::Published,
-        &format!("{REMOTE} has {}", refs.join(", ")),
-    )?;
+    let text = format!("{REMOTE} has {}", refs.join(", "));
+    cx.store.add_event(&record.id, EventKind::Published, &text)?;
     crash::point("close.published");
     Ok(())
 }
 
 /// Describes each entry that is not tracked, not Withy's own copy, and not a cache created after
-/// the checkout. Skips the paths in `named`.
+/// the checkout. Skips the paths in `explained`.
 fn unknown_entries(
     inventory: &Inventory,
-    named: &BTreeSet<&Bytes>,
+    explained: &BTreeSet<&Bytes>,
     provided: &IncludedFiles,
 ) -> Vec<String> {
     let Some((_, stat_cache)) = &inventory.stat_cache else {
@@ -230,7 +218,7 @@ fn unknown_entries(
     let unknown = inventory.entries().filter_map(|(found, category)| {
         let path = &found.path;
         match category {
-            _ if named.contains(path) => None,
+            _ if explained.contains(path) => None,
             Category::Nested => {
                 let name = withy_os::split_path(path).1;
                 matches!(name, b".git" | b"HEAD")

@@ -1,4 +1,4 @@
-//! The state of one run of `doctor`.
+//! What the checks of `doctor` share.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -63,4 +63,9 @@ impl Doctor<'_> {
         let lease = cx.git.cancel().within(LEASE_TIMEOUT).poll(take);
         lease.map_err(|error| if error.code == Code::TimedOut { busy() } else { error })
     }
+}
+
+/// The error of a fix whose subject has changed since it was examined.
+pub(super) fn changed_meanwhile() -> Error {
+    Error::refused(Code::Changed, "it changed meanwhile")
 }

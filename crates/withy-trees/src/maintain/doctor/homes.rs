@@ -23,8 +23,8 @@ pub(super) fn find_moved_home(doctor: &mut Doctor<'_>) -> Result<()> {
             originals.insert(original.to_owned());
             continue;
         }
-        let has_folder = record.proof.is_some() && !record.state.is_gone();
-        if !has_folder && let Some(path) = new_path(cx, record) {
+        let has_dir = record.proof.is_some() && !record.state.is_gone();
+        if !has_dir && let Some(path) = new_path(cx, record) {
             let what = format!("its path is {} now", path.display());
             let mut moved = record.clone();
             moved.path = path;

@@ -7,8 +7,8 @@ use withy_store::TreeRecord;
 
 use super::examination::Doctor;
 use super::finding::Finding;
-use crate::base::{Code, Error, IoContext, Result, files, locks};
-use crate::ops::remove::wait_for_processes_to_exit;
+use crate::base::{IoContext, Result, files, locks};
+use crate::ops::remove::require_unoccupied;
 use crate::tree::own_branch;
 
 /// A git in another checkout may lock a tree's refs too, but only for a moment.
@@ -36,15 +36,10 @@ pub(super) fn find_stale_locks(doctor: &mut Doctor<'_>, record: &TreeRecord, adm
     }
 }
 
-/// Refuses if a process uses the tree. A git that works on a checkout has its working directory
+/// Fails if a process uses the tree. A git that works on a checkout has its working directory
 /// there. The caller's ancestors are exempt, except for a git that runs the caller as a hook.
 fn require_no_processes(record: &TreeRecord) -> Result<()> {
     let mut exempt = withy_os::self_and_ancestors().cannot("read the process table")?;
     exempt.retain(|process| !process.to_string().starts_with("git"));
-    match wait_for_processes_to_exit(&record.path, &exempt)? {
-        occupants if occupants.is_empty() => Ok(()),
-        occupants => {
-            Err(Error::refused(Code::InUse, "processes are working in it").listing(occupants))
-        }
-    }
+    require_unoccupied(&record.path, &exempt)
 }

@@ -41,22 +41,18 @@ pub(crate) fn examine(
     fixes: bool,
     expected: &Expected,
 ) -> Result<Vec<Finding>> {
-    let findings = Vec::new();
-    let found_trees = Vec::new();
-    let mut doctor = Doctor { cx, here, fixes, expected, findings, found_trees };
-    let damage = cx.store.integrity_errors()?.into_iter();
-    doctor
-        .findings
-        .extend(damage.map(|line| Finding::new("damaged-database", line).hint(rebuild_hint())));
+    let damaged = |line| Finding::new("damaged-database", line).hint(rebuild_hint());
+    let findings = cx.store.integrity_errors()?.into_iter().map(damaged).collect();
+    let mut doctor = Doctor { cx, here, fixes, expected, findings, found_trees: Vec::new() };
     let lost = find_lost_records(&mut doctor)?;
     let moved = find_moved_sources(&mut doctor)?;
     find_moved_home(&mut doctor)?;
     // Check the trash before the trees, because emptying it may put a tree back.
     examine_trash(&mut doctor)?;
     examine_trees(&mut doctor, &moved)?;
-    doctor
-        .findings
-        .extend(cx.store.live_trees()?.iter().filter_map(|it| unsaved_turn(&cx.home, it)));
+    for record in cx.store.live_trees()? {
+        doctor.findings.extend(unsaved_turn(&cx.home, &record));
+    }
     find_stranded_applies(&mut doctor)?;
     find_interrupted(&mut doctor)?;
     find_orphans(&mut doctor, &lost)?;

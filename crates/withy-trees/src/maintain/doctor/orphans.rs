@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use withy_store::{EventKind, TreeRecord};
 
-use super::examination::Doctor;
+use super::examination::{Doctor, changed_meanwhile};
 use super::finding::Finding;
 use super::homes::original_home;
 use super::locate::{entries, git_dir_of, is_tree_dir, paths_in_this_home};
 use super::salvage::{lost_and_found, recover_worktree};
 use crate::base::locks::lock_worktrees;
-use crate::base::{Code, Error, Flag, IoContext, Result, Verb, files, hint};
+use crate::base::{Code, Error, Flag, Home, IoContext, Result, Verb, files, hint};
 use crate::maintain::recover::recover_tree;
 use crate::ops::remove::trash::{Trash, empty_trash_of};
 use crate::provision::spare::spare_folders;
@@ -21,7 +21,7 @@ use crate::tree::{TOKEN_FILE, admin_path, gitlink, trees_root};
 /// Reports trash that could not be emptied. When fixing, tries to empty it first.
 pub(super) fn examine_trash(doctor: &mut Doctor<'_>) -> Result<()> {
     let cx = doctor.cx;
-    let store = &doctor.cx.store;
+    let store = &cx.store;
     for id in store.trees_with_trash()? {
         let record = cx.record(&id)?;
         let hint =
@@ -68,7 +68,7 @@ fn set_displaced_aside(
         finding.note(format_args!("Its files are yours to keep, in {}.", place.display()));
     doctor.add_fixable(finding, || {
         if !trash.holds_tree() {
-            return Err(Error::refused(Code::Changed, "it changed meanwhile"));
+            return Err(changed_meanwhile());
         }
         if place != dir {
             files::create_parent(place).and_then(|()| files::rename(dir, place))?;
@@ -80,10 +80,10 @@ fn set_displaced_aside(
 #[tracing::instrument(level = "debug", skip_all)]
 pub(super) fn find_orphans(doctor: &mut Doctor<'_>, lost: &[TreeRecord]) -> Result<()> {
     let cx = doctor.cx;
-    let store = &doctor.cx.store;
+    let store = &cx.store;
     // List the disk before reading the records, so that a tree being created is not an orphan.
     let first = store.trees()?;
-    let roots = [trees_root(cx), own_root(doctor)];
+    let roots = [trees_root(cx), own_root(&cx.home)];
     let roots: BTreeSet<_> = roots.iter().flat_map(|root| withy_os::real_path(root)).collect();
     let dirs = roots.iter().flat_map(|root| entries(root));
     let dirs: Vec<_> = dirs.flat_map(|dir| entries(&dir)).collect();
@@ -149,7 +149,7 @@ fn report_worktree(doctor: &mut Doctor<'_>, admin: &Path, removed: Option<&TreeR
         doctor.add_fixable(Finding::about(record, "orphaned", what), || {
             let _administering = lock_worktrees(&cx.home, &cx.git, &record.repo)?;
             if !is_stale() || cx.store.trees_with_intent()?.contains(&record.id) {
-                return Err(Error::refused(Code::Changed, "it changed meanwhile"));
+                return Err(changed_meanwhile());
             }
             let name = withy_os::random_name(8).cannot("make a name")?;
             let aside = record.repo.join(format!("withy-lost+found/{}-{name}", record.name));
@@ -160,21 +160,25 @@ fn report_worktree(doctor: &mut Doctor<'_>, admin: &Path, removed: Option<&TreeR
     let message =
         format!("git has a worktree {place} that Withy made, but this home has no record of");
     let finding = Finding::new("orphaned", message);
-    if path.starts_with(own_root(doctor)) {
+    if path.starts_with(own_root(&cx.home)) {
         doctor.add_fixable(finding, || recover_worktree(cx, admin, &path));
     } else {
-        doctor.findings.push(finding.hint(
-            hint!["it may belong to another WITHY_HOME; if not, run `git worktree unlock` on it, and then ", Verb::Adopt, ", or `git worktree prune` if its directory is gone"],
-        ));
+        doctor.findings.push(finding.hint(hint![
+            "it may belong to another WITHY_HOME; if not, ",
+            "run `git worktree unlock` on it, and then ",
+            Verb::Adopt,
+            ", or `git worktree prune` if its directory is gone"
+        ]));
     }
     path
 }
 
+/// Reports a directory among the trees that has no record.
 fn report_dir(doctor: &mut Doctor<'_>, path: &Path) {
     let cx = doctor.cx;
     let message = format!("{} is among the trees, but has no record", path.display());
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_own = path.starts_with(own_root(doctor));
+    let is_own = path.starts_with(own_root(&cx.home));
     let is_named = |prefixes: [&str; 2]| {
         let id = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
         is_own && id.is_some_and(|id| id.parse::<withy_store::Id>().is_ok())
@@ -199,6 +203,6 @@ fn report_dir(doctor: &mut Doctor<'_>, path: &Path) {
 
 /// The home's own trees directory. No other home uses it, whereas a configured root may be
 /// shared.
-fn own_root(doctor: &Doctor<'_>) -> PathBuf {
-    doctor.cx.home.path().join("trees")
+fn own_root(home: &Home) -> PathBuf {
+    home.path().join("trees")
 }

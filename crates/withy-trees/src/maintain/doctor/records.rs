@@ -40,7 +40,7 @@ pub(super) fn find_lost_records(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecor
     for id in unrecorded(cx)? {
         match cx.store.saved_records(&id) {
             Some(saved) => lost.push((saved.tree.clone(), Some(saved))),
-            None => match manual_record(doctor, &id) {
+            None => match manual_record(cx, &id) {
                 Ok(record) => lost.extend(record.map(|record| (record, None))),
                 Err(error) => {
                     let dir = cx.home.data(&id);
@@ -78,8 +78,7 @@ pub(super) fn find_lost_records(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecor
 
 /// Rebuilds a manual tree's record from `tree.json`, for when there is no full copy of its
 /// records.
-fn manual_record(doctor: &Doctor<'_>, id: &Id) -> Result<Option<TreeRecord>> {
-    let cx = doctor.cx;
+fn manual_record(cx: &Context, id: &Id) -> Result<Option<TreeRecord>> {
     let Some(mut record) = read_record_file(&cx.home, id)? else { return Ok(None) };
     let is_there =
         record.proof.as_ref().is_some_and(|proof| locate(cx, &record, proof, None).is_some());

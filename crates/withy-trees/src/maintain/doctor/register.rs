@@ -10,6 +10,7 @@ use withy_git::{Git, HiddenEntry, Oid};
 use withy_os::{Dir, LogFailure, file, split_path};
 use withy_store::{Proof, TreeRecord};
 
+use super::examination::changed_meanwhile;
 use super::locate::{entries, git_dir_of, is_tree_dir};
 use super::relink::{link, submodules};
 use crate::base::locks::lock_worktrees;
@@ -27,7 +28,7 @@ const MAX_CANDIDATES: usize = 256;
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -> Result<()> {
     if cx.record(&record.id)? != *record || !is_tree_dir(&record.path, proof) {
-        return Err(Error::refused(Code::Changed, "it changed meanwhile"));
+        return Err(changed_meanwhile());
     }
     let git = cx.git.in_git_dir(&record.repo);
     // Check before pinning anything: if this ref exists, it is still the original repository.
@@ -57,11 +58,8 @@ pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -
     }
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     in_tree.refresh_index()?;
-    snapshot::set_stat_cache(
-        &cx.home,
-        &record.id,
-        Some(snapshot::scan_into_stat_cache(&cx.home, &dir, &record.base, &in_tree)?),
-    )?;
+    let digest = snapshot::scan_into_stat_cache(&cx.home, &dir, &record.base, &in_tree)?;
+    snapshot::set_stat_cache(&cx.home, &record.id, Some(digest))?;
     crash::point("doctor.indexed");
 
     let proof = Proof { admin: admin.file_name().unwrap_or_default().into(), ..proof.clone() };
@@ -79,7 +77,7 @@ pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -
 pub(super) fn find_base(cx: &Context, record: &TreeRecord) -> Result<TreeRecord> {
     let git = cx.git.in_git_dir(&record.repo);
     let mut record = record.clone();
-    if let Some(last) = snapshot::list_readable(&cx.home, &record.id)?.0.pop() {
+    if let Some(last) = snapshot::latest(&cx.home, &record.id)? {
         // If this fails, the check below finds the base missing.
         backup::load(&cx.home, &git, &record.repo, &last, &ObjectStore::open(&cx.home)?)
             .or_debug("cannot import the snapshot's git objects");
@@ -128,7 +126,7 @@ fn latest_commit(home: &Home, git: &Git, record: &TreeRecord) -> Result<Oid> {
             commits.extend(git.tip(format!("{namespace}/{branch}").as_bytes())?);
         }
     }
-    commits.extend(snapshot::list_readable(home, &record.id)?.0.pop().and_then(|last| last.head));
+    commits.extend(snapshot::latest(home, &record.id)?.and_then(|last| last.head));
     let mut latest = record.base.clone();
     for commit in commits {
         if !git.present(slice::from_ref(&commit))?.is_empty()

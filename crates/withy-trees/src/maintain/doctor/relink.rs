@@ -6,8 +6,9 @@ use withy_git::Git;
 use withy_os::{Dir, Kind, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
+use super::examination::changed_meanwhile;
 use super::locate::is_tree_dir;
-use crate::base::{Code, Context, Error, IoContext, Result};
+use crate::base::{Context, IoContext, Result};
 use crate::ops::create;
 use crate::snapshot::{self, ObjectStore, Scan, ScanOptions};
 use crate::tree::gitlink::{self, MAX_BYTES};
@@ -25,7 +26,7 @@ pub(super) fn relink(cx: &Context, was: &TreeRecord, now: &TreeRecord) -> Result
     if (stored.state, &stored.proof) != (was.state, &was.proof)
         || (now.path != was.path && live.is_some() && present.is_none())
     {
-        return Err(Error::refused(Code::Changed, "it changed meanwhile"));
+        return Err(changed_meanwhile());
     }
     if let Some(proof) = present.filter(|proof| has_token(&admin_path(now, proof), proof)) {
         link(&cx.git, now, proof)?;

@@ -93,7 +93,7 @@ pub(crate) fn remove_remains(cx: &Context, lease: &Lease, accepts: Accepts<'_>) 
         let place = set_aside(&cx.home, &dir, &name, "its git data is gone", accepts)?;
         text += &format!("; its files are in {}", place.display());
     }
-    let last = snapshot::list_readable(&cx.home, &record.id)?.0.pop();
+    let last = snapshot::latest(&cx.home, &record.id)?;
     cx.store.transaction(|| {
         cx.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
         cx.store.set_tree_state(&record.id, TreeState::Removed)?;
@@ -102,6 +102,7 @@ pub(crate) fn remove_remains(cx: &Context, lease: &Lease, accepts: Accepts<'_>) 
     snapshot::set_stat_cache(&cx.home, &record.id, None).map(|()| true)
 }
 
+/// Moves trash that cannot be emptied to `lost+found`. Returns whether there was any.
 fn set_trash_aside(
     cx: &Context,
     lease: &Lease,
@@ -213,7 +214,8 @@ pub(super) fn recover_worktree(cx: &Context, admin: &Path, path: &Path) -> Resul
     let base = carried.clone().unwrap_or(fork);
     let mut record = TreeRecord::pending(id, name, &repository, path.into(), base);
     record.name = free_name(&cx.store, &record)?;
-    (record.state, record.carried) = (TreeState::Ready, carried.is_some());
+    record.state = TreeState::Ready;
+    record.carried = carried.is_some();
     let branch = head.branch.map(|branch| branch.to_string());
     let branch = branch.as_ref().and_then(|branch| branch.strip_prefix("refs/heads/"));
     record.branch = branch.filter(|branch| branch.starts_with("withy")).map(String::from);
@@ -231,11 +233,8 @@ pub(super) fn recover_worktree(cx: &Context, admin: &Path, path: &Path) -> Resul
     link(&cx.git, &record, &proof)?;
     Base::read(&git, &record.base)?.pin(&git, &record, &base_pin(&record.id))?;
     git.refresh_index()?;
-    snapshot::set_stat_cache(
-        &cx.home,
-        &record.id,
-        Some(snapshot::scan_into_stat_cache(&cx.home, &dir, &record.base, &git)?),
-    )?;
+    let digest = snapshot::scan_into_stat_cache(&cx.home, &dir, &record.base, &git)?;
+    snapshot::set_stat_cache(&cx.home, &record.id, Some(digest))?;
     record.proof = Some(proof.clone());
     cx.store.transaction(|| {
         cx.store.add_tree(&record)?;

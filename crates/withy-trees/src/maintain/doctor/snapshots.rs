@@ -49,8 +49,7 @@ pub(super) fn examine_snapshots(doctor: &mut Doctor<'_>) -> Result<()> {
             let error =
                 examine_snapshot(doctor, &record, &snapshot, &object_store, &mut shared).err();
             let context = format!("the snapshot {} cannot be restored", snapshot.id);
-            let file =
-                doctor.cx.home.data(&record.id).join(format!("snapshots/{}.json", snapshot.id));
+            let file = snapshot::snapshot_file(&doctor.cx.home, &record.id, &snapshot.id);
             let hint = format!("put back a backup, or delete {} to give it up", file.display());
             errors.extend(error.map(|error| match error.during(context) {
                 error if error.hint.is_none() => error.hint(hint),
@@ -115,7 +114,7 @@ fn examine_snapshot(
     let prefix = pin_prefix(&snapshot.id);
     if !shared.is_pinned(&git, &record.repo, &prefix)? {
         let what = format!(
-            "the refs of the snapshot {} were deleted, so `git gc` may take its commits",
+            "the refs of the snapshot {} were deleted, so `git gc` may delete its commits",
             snapshot.id
         );
         doctor.add_fixable(Finding::about(record, "unpinned", what), || {

@@ -10,7 +10,7 @@ use super::examination::Doctor;
 use super::finding::Finding;
 use super::locate::git_dir_of;
 use super::relink::relink;
-use crate::base::Result;
+use crate::base::{Context, Result};
 use crate::ops::restore;
 use crate::tree::{TreeKind, admin_path, base_pin, has_token, worktree_path};
 
@@ -27,7 +27,7 @@ pub(super) fn find_moved_sources(doctor: &mut Doctor<'_>) -> Result<Vec<TreeReco
         let known = moves.iter().find(|(other, _)| other.repo == record.repo);
         let found = match known {
             Some((_, found)) if !record.repo.is_dir() => Some(found.clone()),
-            _ => find_source(doctor, &record, here.as_ref()),
+            _ => find_source(cx, &record, here.as_ref()),
         };
         let Some(found) = found else { continue };
         let mut moved = record.clone();
@@ -52,11 +52,7 @@ pub(super) fn find_moved_sources(doctor: &mut Doctor<'_>) -> Result<Vec<TreeReco
 
 /// Finds a record's moved repository: the one around the caller, or the one that the tree links
 /// to.
-fn find_source(
-    doctor: &Doctor<'_>,
-    record: &TreeRecord,
-    here: Option<&Repository>,
-) -> Option<Repository> {
+fn find_source(cx: &Context, record: &TreeRecord, here: Option<&Repository>) -> Option<Repository> {
     let live = if record.state.is_gone() { None } else { record.proof.as_ref() };
     // A copy of the repository has the token too, so it counts only if the original has lost
     // it.
@@ -67,19 +63,19 @@ fn find_source(
     if is_in_place || !record.has_base() {
         return None;
     }
-    let linked = git_dir_of(&record.path)
-        .and_then(|admin| doctor.cx.git.discover(admin.parent()?.parent()?).ok());
+    let linked =
+        git_dir_of(&record.path).and_then(|admin| cx.git.discover(admin.parent()?.parent()?).ok());
     let others = here.cloned().into_iter().chain(linked);
     others.filter(|found| found.common_dir != record.repo).find(|found| {
         let worktrees = found.common_dir.join("worktrees");
         live.is_some_and(|proof| has_token(&worktrees.join(proof.admin.as_path()), proof))
-            || (!record.repo.is_dir() && can_replace_repo(doctor, record, &found.common_dir))
+            || (!record.repo.is_dir() && can_replace_repo(cx, record, &found.common_dir))
     })
 }
 
 /// Whether `repo` is the repository that `record` has lost, or a clone of it.
-fn can_replace_repo(doctor: &Doctor<'_>, record: &TreeRecord, repo: &Path) -> bool {
-    let git = doctor.cx.git.in_git_dir(repo);
+fn can_replace_repo(cx: &Context, record: &TreeRecord, repo: &Path) -> bool {
+    let git = cx.git.in_git_dir(repo);
     if git.tip(base_pin(&record.id).as_bytes()).is_ok_and(|pin| pin.is_some()) {
         return true;
     }
@@ -88,6 +84,6 @@ fn can_replace_repo(doctor: &Doctor<'_>, record: &TreeRecord, repo: &Path) -> bo
     let was_deleted = record.source.parent().is_some_and(Path::is_dir);
     let has_worked_there = worktree_path(record).is_none() && record.state != TreeState::Pending;
     let has_base = || git.present(slice::from_ref(&record.base)).is_ok_and(|it| !it.is_empty());
-    let fits_snapshot = || matches!(restore::find_in_clone(doctor.cx, record, repo), Ok(Some(_)));
+    let fits_snapshot = || matches!(restore::find_in_clone(cx, record, repo), Ok(Some(_)));
     was_deleted && !has_worked_there && (has_base() || fits_snapshot())
 }

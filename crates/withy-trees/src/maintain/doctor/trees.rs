@@ -69,9 +69,7 @@ fn report_missing_source(doctor: &mut Doctor<'_>, record: &TreeRecord) {
     let handle = record.handle();
     let fallback = if !record.state.is_gone() {
         hint![Verb::Rm.on(handle).with(Flag::Force), " sets its files aside"]
-    } else if snapshot::list_readable(&doctor.cx.home, &record.id)
-        .is_ok_and(|(all, _)| !all.is_empty())
-    {
+    } else if snapshot::latest(&doctor.cx.home, &record.id).is_ok_and(|last| last.is_some()) {
         hint![Verb::Restore.on(handle).with(Flag::To).value("DIR"), " exports its files"]
     } else {
         return;
@@ -79,7 +77,7 @@ fn report_missing_source(doctor: &mut Doctor<'_>, record: &TreeRecord) {
     let what = format!("its repository {} is gone", record.repo.display());
     doctor.findings.push(Finding::about(record, "missing-source", what).hint(hint![
         "run ",
-        Verb::Doctor.with(Flag::Yes),
+        Verb::Doctor.with(Flag::Yes).in_terminal(),
         format!(" in its new place, or in a new clone at {}; otherwise, ", record.source.display()),
         fallback
     ]));
@@ -88,7 +86,8 @@ fn report_missing_source(doctor: &mut Doctor<'_>, record: &TreeRecord) {
 /// Checks the tree's path, and updates `record` if that is fixed. Returns whether `record` then
 /// points at the tree.
 fn check_tree_path(doctor: &mut Doctor<'_>, record: &mut TreeRecord) -> Result<bool> {
-    let (cx, Some(proof)) = (doctor.cx, record.proof.clone()) else { return Ok(false) };
+    let cx = doctor.cx;
+    let Some(proof) = record.proof.clone() else { return Ok(false) };
     if is_tree_dir(&record.path, &proof) {
         return Ok(true);
     }
@@ -102,7 +101,7 @@ fn check_tree_path(doctor: &mut Doctor<'_>, record: &mut TreeRecord) -> Result<b
         let handle = record.handle();
         let hint = hint![
             "if it was moved, run ",
-            Verb::Doctor.with(Flag::Yes),
+            Verb::Doctor.with(Flag::Yes).in_terminal(),
             " in its new place; if it was deleted, ",
             Verb::Rm.on(handle).with(Flag::Force),
             " saves what git has of it, and ",

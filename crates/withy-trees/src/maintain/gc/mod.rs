@@ -19,7 +19,7 @@ use crate::ops::kind::operations;
 use crate::ops::remove::trash::empty_trash_of;
 use crate::ops::remove::{self, RemoveOptions, remove_for};
 use crate::provision::spare::expire_spares;
-use crate::snapshot::{self, Ignored, Inventory, ObjectStore, Reason, Snapshot, SnapshotIntent};
+use crate::snapshot::{self, Ignored, Inventory, Reason, Snapshot, SnapshotIntent};
 use crate::tree::{self, Owned};
 use expiry::{Kept, partition_expired};
 use sweep::sweep_objects;
@@ -171,20 +171,13 @@ fn remove_due(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<u64> {
     // Check in place first, so that a tree that must stay is not moved every hour.
     preview_due(cx, lease, record)?;
     let final_check = |inventory: &Inventory, _: &Git| require_no_links(inventory, record);
-    Ok(remove_for(cx, lease, Reason::Gc, &RemoveOptions::default(), &final_check)?
-        .preview
-        .freed_bytes)
+    let removed = remove_for(cx, lease, Reason::Gc, &RemoveOptions::default(), &final_check)?;
+    Ok(removed.preview.freed_bytes)
 }
 
 fn preview_due(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<u64> {
     let owned = remove::ensure_unused(cx, record.clone())?.owned;
-    let inventory = snapshot::inventory_of_tree(
-        cx,
-        &owned,
-        &record.path,
-        &cx.git_for(lease),
-        &ObjectStore::open(&cx.home)?,
-    )?;
+    let inventory = snapshot::inventory_in_place(cx, lease, &owned)?;
     require_no_links(&inventory, record)?;
     Ok(snapshot::select(&cx.settings, &inventory, record, Ignored::Save)?.preview.freed_bytes)
 }

@@ -12,7 +12,7 @@ use crate::base::{Context, Home, IoContext, Result};
 use crate::inspect::is_in_main_branch;
 use crate::provision::include;
 use crate::snapshot::{
-    self, Content, Digest, Manifest, ObjectStore, Reason, SavedEntry, Snapshot, StatCache, backup,
+    self, Content, Digest, Manifest, ObjectStore, Reason, SavedEntry, Snapshot, backup,
 };
 
 /// Describes one piece of work of which `snapshot` has the only copy, if there is any. Work that
@@ -82,7 +82,7 @@ fn search(
     }
     let commits: Vec<_> = of_kind(ObjectKind::Commit).cloned().collect();
     let base = snapshot.base_state.as_ref().map_or(&record.base, |base_state| &base_state.base);
-    let lost = unsaved_commit(cx, record, &git, &commits, [Some(base), snapshot.head.as_ref()])?;
+    let lost = unsaved_commit(cx, record, &git, &commits, base, snapshot.head.as_ref())?;
     Ok(lost.map(|commit| format!("the commit {}, which is on no branch", commit.short())))
 }
 
@@ -118,8 +118,7 @@ fn deleted_file<'c>(
     committed: &'c HashMap<Bytes, Entry>,
     object_store: &ObjectStore,
 ) -> Result<Option<&'c Bytes>> {
-    let stat_cache = manifest.stat_cache.map(|digest| object_store.value::<StatCache>(digest));
-    let stat_cache = stat_cache.transpose().cannot("read the snapshot")?;
+    let stat_cache = manifest.read_stat_cache(object_store)?;
     let is_sparse = manifest.admin.files.iter().any(|it| &it.path[..] == b"info/sparse-checkout");
     let is_deleted = |path: &Bytes| {
         let (parent, name) = split_path(path);
@@ -139,10 +138,11 @@ fn unsaved_commit(
     record: &TreeRecord,
     git: &Git,
     commits: &[Oid],
-    [base, head]: [Option<&Oid>; 2],
+    base: &Oid,
+    head: Option<&Oid>,
 ) -> Result<Option<Oid>> {
     let mut lost = git.unreferenced(commits)?;
-    if let Some((base, head)) = base.zip(head)
+    if let Some(head) = head
         && lost.contains(head)
         && is_in_main_branch(cx, git, record, base, Some(head), &git.tree_of(head)?)?
     {
@@ -152,6 +152,7 @@ fn unsaved_commit(
     Ok(lost.into_iter().next())
 }
 
+/// Whether `root` has an identical file at the same path.
 fn is_in(root: &Dir, file: &SavedEntry) -> std::io::Result<bool> {
     let (parent, name) = split_path(&file.path);
     let dir = root.descend(parent)?;
@@ -170,6 +171,7 @@ fn is_executable(mode: u32) -> bool {
     mode & 0o100 != 0
 }
 
+/// Whether `file` is what git would write for `entry`.
 fn is_checkout_of(git: &Git, entry: &Entry, file: &SavedEntry) -> Result<bool> {
     let digest = match &file.content {
         Content::Link(target) => Some(Digest::of(&target[..]).cannot("read a link")?),

@@ -22,11 +22,8 @@ pub(super) fn sweep_objects(cx: &Context) -> Result<u64> {
     for id in record_file::ids_on_disk(&cx.home)? {
         stat_caches.extend(snapshot::stat_cache_digest(&cx.home, &id)?);
         for snapshot in snapshot::list(&cx.home, &id)? {
-            wanted.extend(
-                snapshot::read_manifest(&snapshot, &object_store)?
-                    .digests()
-                    .chain([snapshot.manifest]),
-            );
+            wanted.insert(snapshot.manifest);
+            wanted.extend(snapshot::read_manifest(&snapshot, &object_store)?.digests());
             if let Some(backup) = &snapshot.backup {
                 wanted.extend(backup.all_digests(&object_store)?);
             }

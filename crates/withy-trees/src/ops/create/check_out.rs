@@ -87,7 +87,7 @@ pub(super) fn check_out_files(
         if taken.commit != record.base {
             git.pin(&stat_cache_pin(&record.id), &taken.commit)?;
         }
-        taken.birth
+        taken.stat_cache
     } else {
         if had_spare {
             drop(room);

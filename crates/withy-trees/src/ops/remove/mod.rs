@@ -33,7 +33,7 @@ use unused::ensure_unused_with;
 
 pub(crate) use direct::{check_remove_direct, remove_direct};
 pub(crate) use moving::{move_to_trash, take_out_of_trash};
-pub(crate) use occupants::wait_for_processes_to_exit;
+pub(crate) use occupants::require_unoccupied;
 pub(crate) use release::release_base_and_landings;
 pub use request::{RemoveOptions, Removed};
 pub(crate) use unused::{UnusedTree, ensure_unused};
@@ -61,21 +61,10 @@ pub(crate) fn preview(
         return Ok((Preview::default(), None));
     }
     let owned = Owned::removable(record.clone()).map_err(explain)?;
-    let inventory = snapshot::inventory_of_tree(
-        cx,
-        &owned,
-        &record.path,
-        &cx.git_for(lease),
-        &ObjectStore::open(&cx.home)?,
-    )
-    .map_err(explain)?;
-    let refusal = ensure_unused_with(cx, record.clone(), removal).err().or(snapshot::select(
-        &cx.settings,
-        &inventory,
-        &record,
-        removal.ignored(),
-    )
-    .err());
+    let inventory = snapshot::inventory_in_place(cx, lease, &owned).map_err(explain)?;
+    let in_use = ensure_unused_with(cx, record.clone(), removal).err();
+    let refusal =
+        in_use.or(snapshot::select(&cx.settings, &inventory, &record, removal.ignored()).err());
     let budget = (!removal.drop_ignored).then_some(u64::MAX);
     Ok((inventory.select(&record, budget).preview, refusal.map(explain)))
 }
@@ -130,6 +119,7 @@ pub(crate) fn has_no_files(record: &TreeRecord) -> Result<bool> {
         && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
 }
 
+/// Removes a tree that has files, for `reason`, unless `final_check` refuses.
 #[tracing::instrument(name = "remove", level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
 pub(crate) fn remove_for(
     cx: &Context,
@@ -149,11 +139,9 @@ pub(crate) fn remove_for(
             if matches!(reason, Reason::Gc | Reason::Close) {
                 require_released(&cx.record(&record.id)?)?;
             }
-            let is_close = reason == Reason::Close;
-            let (state, kind) = if is_close {
-                (TreeState::Closed, EventKind::Closed)
-            } else {
-                (TreeState::Removed, EventKind::Removed)
+            let (state, kind) = match reason {
+                Reason::Close => (TreeState::Closed, EventKind::Closed),
+                _ => (TreeState::Removed, EventKind::Removed),
             };
             cx.store.set_trash(&unused.trash.id, &record.id, &unused.trash)?;
             journal::write(&cx.store, &record.id, &RemoveIntent(unused.trash.clone()))?;
@@ -180,11 +168,12 @@ pub(crate) fn remove_for(
         }
         (Err(error), Ok(_)) => Err(error),
         (Err(error), Err(recovery_error)) => {
-            Err(Error { kind: ErrorKind::Failed, ..error }.note(recovery_error).hint(RETRY_HINT))
+            Err(error.with_kind(ErrorKind::Failed).note(recovery_error).hint(RETRY_HINT))
         }
-        (Ok(_), Err(recovery_error)) => {
-            Err(Error::failed(Code::Unfinished, recovery_error.message).hint(RETRY_HINT))
-        }
+        (Ok(_), Err(recovery_error)) => Err(recovery_error
+            .with_code(Code::Unfinished)
+            .with_kind(ErrorKind::Failed)
+            .hint(RETRY_HINT)),
     }
 }
 
@@ -233,6 +222,7 @@ pub(super) fn delete_branch(
     }
 }
 
+/// Deletes the branch of a tree that is already removed.
 fn discard_removed(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<Removed> {
     let snapshot = removal_snapshot(&cx.home, record)?;
     let manifest = snapshot::read_manifest(&snapshot, &ObjectStore::open(&cx.home)?)?;

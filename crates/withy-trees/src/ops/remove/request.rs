@@ -36,7 +36,7 @@ pub(crate) type FinalCheck<'a> = &'a dyn Fn(&Inventory, &Git) -> Result<()>;
 
 impl std::fmt::Debug for RemoveOptions<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Removal")
+        f.debug_struct("RemoveOptions")
             .field("drop_ignored", &self.drop_ignored)
             .field("discard", &self.discard)
             .finish_non_exhaustive()

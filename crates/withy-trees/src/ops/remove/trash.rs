@@ -10,10 +10,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, LogFailure, Process};
+use withy_os::{Dir, LogFailure, Process};
 use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 
-use super::occupants::wait_for_processes_to_exit;
+use super::occupants::require_unoccupied;
 use crate::base::journal::{self, Intent};
 use crate::base::locks::lock_worktrees;
 use crate::base::{Code, Context, Error, Home, IoContext, Lease, Result, crash, files};
@@ -129,15 +129,9 @@ fn require_no_processes(record: &TreeRecord, trash: &Trash) -> Result<()> {
     for place in [&dir.with_file_name(""), &record.repo] {
         Dir::open(place).at("open", place)?;
     }
-    let exempt =
-        [trash.exempt.clone(), withy_os::self_and_ancestors().cannot("read the process table")?]
-            .concat();
-    match wait_for_processes_to_exit(dir, &exempt)? {
-        occupants if occupants.is_empty() => Ok(()),
-        occupants => {
-            Err(Error::failed(Code::InUse, "processes are working in it").listing(occupants))
-        }
-    }
+    let mut exempt = withy_os::self_and_ancestors().cannot("read the process table")?;
+    exempt.extend_from_slice(&trash.exempt);
+    require_unoccupied(dir, &exempt)
 }
 
 /// Fails unless the snapshot durably holds everything that is in the trash.
@@ -147,11 +141,7 @@ fn verify(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
     let object_store = ObjectStore::open(&cx.home)?;
     object_store.check(digest).cannot("read the snapshot")?;
     let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
-    let stat_cache = manifest
-        .stat_cache
-        .map(|digest| object_store.value(digest))
-        .transpose()
-        .cannot("read the snapshot")?;
+    let stat_cache = manifest.read_stat_cache(&object_store)?;
 
     let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
     // Files are about to be deleted, so list every directory instead of trusting the stat
@@ -159,8 +149,7 @@ fn verify(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
     let options = ScanOptions {
         stat_cache: stat_cache.as_ref(),
         skip: Some(&skip),
-        unlock: true,
-        ..ScanOptions::default()
+        ..ScanOptions::unlocking()
     };
     if let Some(scan) = scan(trash.path.as_path(), options)? {
         compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
@@ -168,13 +157,8 @@ fn verify(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
             return Err(Error::failed(Code::Changed, "a file was deleted after the snapshot"));
         }
     }
-    if let Some(scan) =
-        scan(&trash.admin(record), ScanOptions { unlock: true, ..ScanOptions::default() })?
-    {
-        let found = scan
-            .found
-            .iter()
-            .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
+    if let Some(scan) = scan(&trash.admin(record), ScanOptions::unlocking())? {
+        let found = scan.found.iter().filter(|found| !found.is_special());
         compare(&scan, &found.collect::<Vec<_>>(), &manifest.admin.files)?;
     }
     // Content that is not stored yet is linked from the trash before that is deleted.
@@ -225,8 +209,7 @@ fn delete(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
                 .iter()
                 .filter_map(|saved| saved.digest())
                 .any(|digest| !object_store.has(digest))
-                && let Some(scan) =
-                    scan(place, ScanOptions { unlock: true, ..ScanOptions::default() })?
+                && let Some(scan) = scan(place, ScanOptions::unlocking())?
             {
                 store_deferred(&scan, saved, &object_store)?;
             }
@@ -257,7 +240,7 @@ fn put_back(
     if !is_possible {
         return Err(Error::failed(
             Code::Occupied,
-            "it cannot be put back, because its place is taken",
+            "it cannot be put back, because its path or name is taken",
         ));
     }
     cx.store.transaction(|| {
@@ -271,6 +254,7 @@ fn put_back(
     finish_put_back(cx, lease, record, trash)
 }
 
+/// Moves a tree back from the trash, once the journal says so. Idempotent.
 pub(crate) fn finish_put_back(
     cx: &Context,
     lease: &Lease,

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use withy_git::{Git, IndexedFile, Oid, Restamp, restamp};
+use withy_git::{Git, IndexedFile, Restamp, restamp};
 use withy_os::{Dir, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
@@ -47,11 +47,7 @@ pub(super) fn build(
         withy_os::create_private_dir(parent).at("create a directory for", &record.path)?;
     }
     files::create_parent(&admin)?;
-    let stat_cache: Option<StatCache> = manifest
-        .stat_cache
-        .map(|digest| object_store.value(digest))
-        .transpose()
-        .cannot("read the snapshot")?;
+    let stat_cache = manifest.read_stat_cache(object_store)?;
 
     let tracked = stat_cache.as_ref().map_or(SizeEstimate::default(), StatCache::weight);
     let git = git.in_worktree(&record.repo, &dir);
@@ -67,35 +63,23 @@ pub(super) fn build(
             files::remove_dir_all(&dir)?;
             let _room = provision::claim_space_for(cx, record, bytes)?;
             let root = fs::create_dir(&dir).and_then(|()| Dir::open(&dir)).at("create", &dir)?;
-            (
-                unpack(manifest, stat_cache.as_ref(), (&root, None), &git, object_store)
-                    .map_err(explain)?,
-                None,
-            )
+            let unpacked = unpack(manifest, stat_cache.as_ref(), &root, None, &git, object_store);
+            (unpacked.map_err(explain)?, None)
         }
     };
     request_spares(cx, &record.repository(), tracked);
-    let (new_digest, is_indexed) = concurrently(
-        || {
-            stat_cache
-                .as_ref()
-                .map(|stat_cache| {
-                    snapshot::save_stat_cache_of_copy(
-                        stat_cache,
-                        &unpacked.scan,
-                        &unpacked.cached,
-                        object_store,
-                    )
-                })
-                .transpose()
-        },
-        || {
-            snapshot::unpack_admin(&manifest.admin, &admin, object_store)?;
-            stat_cache.as_ref().map_or(Ok(false), |stat_cache| {
-                update_index(&admin.join("index"), stat_cache, &unpacked)
-            })
-        },
-    );
+    let save_stat_cache = |cache: &StatCache| -> Result<_> {
+        let Unpacked { scan, cached } = &unpacked;
+        let digest = snapshot::save_stat_cache_of_copy(cache, scan, cached, object_store)?;
+        Ok((digest, cache.commit.clone()))
+    };
+    let write_admin = || {
+        snapshot::unpack_admin(&manifest.admin, &admin, object_store)?;
+        let index = admin.join("index");
+        stat_cache.as_ref().map_or(Ok(false), |cache| update_index(&index, cache, &unpacked))
+    };
+    let (new_cache, is_indexed) =
+        concurrently(|| stat_cache.as_ref().map(save_stat_cache).transpose(), write_admin);
     let is_indexed = is_indexed?;
     // `git refs migrate` may have run while the tree was removed.
     git.migrate_ref_format(&admin, &record.repo, &record.base).map_err(|error| {
@@ -115,10 +99,9 @@ pub(super) fn build(
     } else {
         manifest.admin.name.clone()
     };
-    let stat_cache =
-        new_digest?.zip(stat_cache.as_ref().map(|stat_cache| stat_cache.commit.clone()));
+
     let proof = Proof { admin: name, token, folder: id };
-    Ok((Built { proof, stat_cache, is_indexed }, spare_contents))
+    Ok((Built { proof, stat_cache: new_cache?, is_indexed }, spare_contents))
 }
 
 /// Unpacks the snapshot into a spare at `path`. On any failure, returns `None` and may leave
@@ -153,7 +136,7 @@ fn unpack_into_spare<'a>(
     let root = Dir::open(path).or_debug("cannot open the spare")?;
     provided.retain_whole(&wanted, &root);
     overlap.keep_dirs = provided.groups.iter().map(|bundle| bundle.path.clone()).collect();
-    let unpacked = unpack(manifest, Some(stat_cache), (&root, Some(&overlap)), git, object_store)
+    let unpacked = unpack(manifest, Some(stat_cache), &root, Some(&overlap), git, object_store)
         .or_debug("cannot restore into the spare")?;
     Some((unpacked, Some((provided, written))))
 }
@@ -191,7 +174,7 @@ fn update_index(
             Restamp::Keep
         }
     };
-    let Some(new) = restamp(&bytes, Oid::raw_len(&stat_cache.commit), decide) else {
+    let Some(new) = restamp(&bytes, stat_cache.commit.raw_len(), decide) else {
         return Ok(false);
     };
     // A read-only index is left as it is.

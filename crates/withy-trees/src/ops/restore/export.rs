@@ -8,10 +8,10 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure};
 use withy_store::{Id, TreeRecord};
 
-use super::plan::snapshot_to_restore;
+use super::plan::snapshot_to_copy;
 use crate::base::{Code, Context, Error, IoContext, Lease, Result, files};
 use crate::snapshot::backup::{self, bundle_file};
-use crate::snapshot::{self, Backup, Manifest, ObjectStore, Snapshot, StatCache, lfs, unpack};
+use crate::snapshot::{self, Backup, Manifest, ObjectStore, Snapshot, lfs, unpack};
 use crate::tree::{TOKEN_FILE, gitlink, record_file};
 
 /// The files that tie an admin directory to its repository or to Withy.
@@ -38,7 +38,7 @@ pub(crate) fn find_in_clone(
     if record.repo.is_dir() {
         return Ok(None);
     }
-    let last = snapshot::list_readable(&cx.home, &record.id)?.0.pop();
+    let last = snapshot::latest(&cx.home, &record.id)?;
     let (Some(last), Ok(clone)) = (last, cx.git.discover(here)) else { return Ok(None) };
     let needs = match last.backup {
         Some(backup) => Vec::from_iter(backup.needs),
@@ -48,7 +48,8 @@ pub(crate) fn find_in_clone(
         return Ok(None);
     }
     let mut moved = record.clone();
-    (moved.source, moved.repo) = (clone.root().into(), clone.common_dir);
+    moved.source = clone.root().into();
+    moved.repo = clone.common_dir;
     Ok(Some(moved))
 }
 
@@ -76,7 +77,7 @@ pub(crate) fn export_snapshot(
 ) -> Result<Exported> {
     let record = &cx.record(&record.id)?;
     let object_store = &ObjectStore::open(&cx.home)?;
-    let snapshot = snapshot_to_restore(cx, record, snapshot, true)?;
+    let snapshot = snapshot_to_copy(cx, record, snapshot)?;
     let manifest = snapshot::read_manifest(&snapshot, object_store)?;
     let path = fs::create_dir_all(to).and_then(|()| withy_os::real_path(to)).at("create", to)?;
     let backup = snapshot.backup.as_ref();
@@ -111,9 +112,7 @@ impl Export<'_> {
         if self.record.repo.is_dir() {
             git = git.with_scratch_objects(&git_dir.join("objects"), &self.record.repo)?;
         }
-        let stat_cache =
-            self.manifest.stat_cache.map(|digest| self.object_store.value::<StatCache>(digest));
-        let stat_cache = stat_cache.transpose().cannot("read the snapshot")?;
+        let stat_cache = self.manifest.read_stat_cache(self.object_store)?;
         let mut missing = Vec::new();
         if let Some(stat_cache) = &stat_cache {
             let unchanged = self.manifest.unchanged.clone();
@@ -132,7 +131,7 @@ impl Export<'_> {
             }
         }
         let root = Dir::open(self.to).at("open", self.to)?;
-        unpack(&self.manifest, stat_cache.as_ref(), (&root, None), &git, self.object_store)?;
+        unpack(&self.manifest, stat_cache.as_ref(), &root, None, &git, self.object_store)?;
         Ok(missing)
     }
 

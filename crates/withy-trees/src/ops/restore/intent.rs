@@ -1,4 +1,6 @@
-//! A restore in the journal.
+//! What the journal records about a restore.
+
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
@@ -6,7 +8,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, Proof, TreeRecord};
 
 use crate::base::journal::Intent;
-use crate::base::{Context, IoContext, Result};
+use crate::base::{Home, IoContext, Result};
 use crate::ops::remove::trash::Trash;
 use crate::snapshot::{self, Digest, Snapshot};
 use crate::tree::{BaseState, hidden_admin_path};
@@ -56,14 +58,14 @@ impl Intent for RestoreIntent {
 }
 
 impl RestoreIntent {
-    pub(super) fn new(cx: &Context, snapshot: &Snapshot) -> Result<Self> {
+    pub(super) fn new(home: &Home, snapshot: &Snapshot) -> Result<Self> {
         // A snapshot without a base state predates every sync. The next one that has a base state
         // was taken by the first sync, before the base changed.
         let base_state = match &snapshot.base_state {
             Some(base_state) => Some(base_state.clone()),
-            None => snapshot::list(&cx.home, &snapshot.tree)?
-                .into_iter()
-                .find_map(|later| later.base_state),
+            None => {
+                snapshot::list(home, &snapshot.tree)?.into_iter().find_map(|later| later.base_state)
+            }
         };
         Ok(Self {
             id: Id::random().cannot("make an id")?,
@@ -77,11 +79,11 @@ impl RestoreIntent {
         })
     }
 
-    pub(super) fn staging_dir(&self, record: &TreeRecord) -> std::path::PathBuf {
+    pub(super) fn staging_dir(&self, record: &TreeRecord) -> PathBuf {
         record.path.with_file_name(format!(".restore-{}", self.id))
     }
 
-    pub(super) fn staging_admin(&self, record: &TreeRecord) -> std::path::PathBuf {
+    pub(super) fn staging_admin(&self, record: &TreeRecord) -> PathBuf {
         hidden_admin_path(record, &format!("restore-{}", self.id))
     }
 }

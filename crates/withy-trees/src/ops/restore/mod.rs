@@ -21,8 +21,7 @@ use super::create::{self, SetUp};
 use super::remove::trash::empty_trash_of;
 use super::remove::{self, RemoveOptions, UnusedTree};
 use crate::base::{
-    Code, Context, Error, ErrorKind, Flag, IoContext, Lease, Result, crash, files, hint, journal,
-    locks,
+    Code, Context, Error, Flag, IoContext, Lease, Result, crash, files, hint, journal, locks,
 };
 use crate::provision::spare::SpareContents;
 use crate::snapshot::{self, ObjectStore, Reason};
@@ -36,8 +35,9 @@ pub use export::Exported;
 pub(crate) use export::{export_snapshot, find_in_clone, move_to_clone, require_empty};
 pub(crate) use intent::RestoreIntent;
 pub use outcome::Restored;
-pub(crate) use plan::snapshot_to_restore;
+pub(crate) use plan::{snapshot_to_copy, snapshot_to_restore};
 pub(crate) use reprovision::Reinstall;
+use reprovision::reprovision;
 
 /// Restores a removed tree, or rewinds a live one to `snapshot`. Calls `set_up` if the snapshot
 /// [dropped files](Snapshot::lacks_files).
@@ -57,12 +57,12 @@ pub(crate) fn restore_tree(
         }
         let record = cx.record(lease.id())?;
         let object_store = &ObjectStore::open(&cx.home)?;
-        let snapshot = &snapshot_to_restore(cx, &record, snapshot, false)?;
+        let snapshot = &snapshot_to_restore(cx, &record, snapshot)?;
         let manifest = &snapshot::read_manifest(snapshot, object_store)?;
         let unused = (!record.state.is_gone())
             .then(|| remove::ensure_unused(cx, record.clone()))
             .transpose()?;
-        let mut restore = RestoreIntent::new(cx, snapshot)?;
+        let mut restore = RestoreIntent::new(&cx.home, snapshot)?;
         restore.moves = plan_ref_moves(cx, &record, &snapshot.id, manifest, object_store)?;
         restore.replaces = unused.as_ref().map(|unused| unused.trash.clone());
         journal::begin(&cx.store, lease, &restore)?;
@@ -92,27 +92,13 @@ pub(crate) fn fork_tree(
 ) -> Result<Restored> {
     let fork = || {
         let object_store = &ObjectStore::open(&cx.home)?;
-        let snapshot = &snapshot_to_restore(cx, &cx.record(&original.id)?, snapshot, true)?;
+        let snapshot = &snapshot_to_copy(cx, &cx.record(&original.id)?, snapshot)?;
         let manifest = &snapshot::read_manifest(snapshot, object_store)?;
         let lease = locks::lease_new_tree(cx, &Id::random().cannot("make an id")?)?;
-        let restore = plan_fork(
-            cx,
-            &lease,
-            original,
-            name.clone(),
-            RestoreIntent::new(cx, snapshot)?,
-            manifest,
-        )?;
-        Ok((
-            run_restore(
-                cx,
-                &lease,
-                restore,
-                SnapshotData { snapshot, manifest, object_store },
-                None,
-            )?,
-            lease,
-        ))
+        let restore = RestoreIntent::new(&cx.home, snapshot)?;
+        let restore = plan_fork(cx, &lease, original, name.clone(), restore, manifest)?;
+        let saved = SnapshotData { snapshot, manifest, object_store };
+        Ok((run_restore(cx, &lease, restore, saved, None)?, lease))
     };
     let ((restored, spare_contents), lease) =
         fork().map_err(|error: Error| error.during(format_args!("{name} was not created")))?;
@@ -122,29 +108,6 @@ pub(crate) fn fork_tree(
     };
     let mut restored = reprovision(cx, &lease, restored, spare_contents, set_up)?;
     restored.notes.warnings.extend(warning);
-    Ok(restored)
-}
-
-/// Provisions and sets up a restored tree. The tree stays even if that fails.
-fn reprovision(
-    cx: &Context,
-    lease: &Lease,
-    mut restored: Restored,
-    spare_contents: SpareContents,
-    set_up: SetUp<'_>,
-) -> Result<Restored> {
-    if restored.tree.state == TreeState::Ready
-        && let Some(snapshot) = &restored.snapshot
-    {
-        restored.notes =
-            reprovision::reprovision(cx, lease, (&restored, snapshot), spare_contents, set_up)
-                .map_err(|error| {
-                    let name = &restored.tree.name;
-                    let path = restored.tree.path.display();
-                    Error { kind: ErrorKind::Failed, ..error }
-                        .during(format_args!("{name} is back at {path}, but is not set up"))
-                })?;
-    }
     Ok(restored)
 }
 
@@ -163,15 +126,9 @@ fn run_restore(
         crash::point("restore.built");
         let mut replaced = None;
         if let Some(unused) = &mut unused {
-            replaced = remove::move_to_trash(
-                cx,
-                lease,
-                unused,
-                Reason::Rewind,
-                &RemoveOptions::default(),
-                &|_, _| Ok(()),
-            )?
-            .0;
+            let options = RemoveOptions::default();
+            (replaced, _) =
+                remove::move_to_trash(cx, lease, unused, Reason::Rewind, &options, &|_, _| Ok(()))?;
         }
         let replaces = unused.map(|unused| unused.trash);
         let next = RestoreIntent { built: Some(built), replaces, ..restore.clone() };
@@ -207,6 +164,6 @@ pub(crate) fn recover(
     }
     Ok(cx.store.transaction(|| {
         cx.store.clear_intent(&record.id)?;
-        restore.fork.as_ref().map_or(Ok(()), |_| cx.store.forget_tree(&record.id))
+        if restore.fork.is_some() { cx.store.forget_tree(&record.id) } else { Ok(()) }
     })?)
 }

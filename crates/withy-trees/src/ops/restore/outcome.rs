@@ -1,4 +1,4 @@
-//! The result of a restore.
+//! What a restore returns.
 
 use withy_store::TreeRecord;
 

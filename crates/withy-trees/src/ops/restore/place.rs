@@ -113,17 +113,17 @@ pub(super) fn finish_restore(
 /// Moves the caches of the replaced tree into the rewound one, since a rewind is only about
 /// work.
 fn move_caches(home: &Home, record: &TreeRecord, trash: &Trash, to: &Path) -> Result<()> {
-    let (Some(present), Ok(from), Ok(to)) = (
+    let (Some(replaced), Ok(from), Ok(to)) = (
         snapshot::find(home, &record.id, &trash.id)?,
         Dir::open(trash.path.as_path()),
         Dir::open(to),
     ) else {
         return Ok(());
     };
-    let skipped = snapshot::read_manifest(&present, &ObjectStore::open(home)?)?.skipped;
+    let skipped = snapshot::read_manifest(&replaced, &ObjectStore::open(home)?)?.skipped;
     // A cache that contains a repository is part of the snapshot, and must stay in the trash to
     // be verified.
-    let caches = present
+    let caches = replaced
         .dropped
         .iter()
         .filter(|dropped| dropped.kind == DroppedKind::Cache && skipped.contains(&dropped.path));
@@ -148,12 +148,8 @@ fn move_branches(
         let to = &planned.to;
         // A branch that someone has moved since the plan was made is left alone.
         if git.tip(name)?.as_ref() == from && from != Some(to) {
-            git.move_ref(
-                name,
-                from,
-                Some(to),
-                &format!("withy restore: snapshot {}", restore.snapshot),
-            )?;
+            let message = format!("withy restore: snapshot {}", restore.snapshot);
+            git.move_ref(name, from, Some(to), &message)?;
         }
         if let Some(branch) = manifest.branch(name)
             && from.is_none_or(|from| from == to)

@@ -14,26 +14,20 @@ use crate::snapshot::{
 };
 use crate::tree::{Naming, Source, live_tree_with_same_name, own_branch};
 
-/// Returns the snapshot `id` of a tree, or the default one for a restore.
+/// Returns the snapshot `id` of a tree, or by default the one that was taken at its removal.
 pub(crate) fn snapshot_to_restore(
     cx: &Context,
     record: &TreeRecord,
     id: Option<&Id>,
-    is_fork: bool,
 ) -> Result<Snapshot> {
-    let name = &record.name;
-    let handle = record.handle();
-    let list = hint![Verb::Snapshots.on(handle), " lists its snapshots"];
+    let list = hint![Verb::Snapshots.on(record.handle()), " lists its snapshots"];
     match id {
         Some(id) => snapshot::find(&cx.home, &record.id, id)?.ok_or_else(|| {
-            Error::usage(Code::UnknownSnapshot, format!("{name} has no snapshot {id}")).hint(list)
+            let message = format!("{} has no snapshot {id}", record.name);
+            Error::usage(Code::UnknownSnapshot, message).hint(list)
         }),
         None if record.state.is_gone() => missing_snapshot_error(cx, record)?
             .map_or_else(|| removal_snapshot(&cx.home, record), Err),
-        None if is_fork => snapshot::list(&cx.home, &record.id)?.pop().ok_or_else(|| {
-            Error::usage(Code::NoSnapshot, format!("{name} has no snapshot"))
-                .hint(hint!["take one with ", Verb::Snapshot.on(handle)])
-        }),
         None => Err(Error::refused(Code::NotRemoved, "it has not been removed").hint(hint![
             "to rewind it, add ",
             Flag::Snapshot.value("ID"),
@@ -43,6 +37,21 @@ pub(crate) fn snapshot_to_restore(
             list
         ])),
     }
+}
+
+/// Like [`snapshot_to_restore`], for a fork or an export. For a live tree, the default is its last snapshot.
+pub(crate) fn snapshot_to_copy(
+    cx: &Context,
+    record: &TreeRecord,
+    id: Option<&Id>,
+) -> Result<Snapshot> {
+    if id.is_some() || record.state.is_gone() {
+        return snapshot_to_restore(cx, record, id);
+    }
+    snapshot::list(&cx.home, &record.id)?.pop().ok_or_else(|| {
+        Error::usage(Code::NoSnapshot, format!("{} has no snapshot", record.name))
+            .hint(hint!["take one with ", Verb::Snapshot.on(record.handle())])
+    })
 }
 
 /// Plans the branch moves that return a tree to the state of `manifest`.
@@ -133,7 +142,8 @@ pub(super) fn plan_fork(
     let tip = if manifest.head.branch.is_some() { manifest.head.commit.as_ref() } else { own_tip };
     let source = Source::at_root(original.repository());
     let mut new = NewTree::new(source, original.base.clone(), Naming::Exactly(name));
-    (new.carried, new.no_setup) = (original.carried, original.no_setup);
+    new.carried = original.carried;
+    new.no_setup = original.no_setup;
     new.on_branch = manifest.head.branch.is_some() || tip.is_some();
 
     let planned = OnceCell::new();

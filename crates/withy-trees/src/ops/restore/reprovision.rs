@@ -4,11 +4,11 @@
 
 use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
-use withy_store::Id;
+use withy_store::{Id, TreeState};
 
 use super::outcome::Restored;
 use crate::base::journal::{self, Intent};
-use crate::base::{Context, IoContext, Lease, Result, crash, format_paths};
+use crate::base::{Context, ErrorKind, IoContext, Lease, Result, crash, format_paths};
 use crate::ops::create::{self, Notes, SetUp, relocate};
 use crate::provision::include::{self, IncludedFiles};
 use crate::provision::spare::SpareContents;
@@ -29,12 +29,35 @@ impl Intent for Reinstall {
     const OPERATION: &str = "reinstall";
 }
 
-/// Provisions and sets up the tree that was `restored` from `snapshot`.
+/// Copies the included files into a restored tree, and sets it up. The tree stays even if that fails.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(super) fn reprovision(
     cx: &Context,
     lease: &Lease,
-    (restored, snapshot): (&Restored, &Snapshot),
+    restored: Restored,
+    spare_contents: SpareContents,
+    set_up: SetUp<'_>,
+) -> Result<Restored> {
+    let (TreeState::Ready, Some(snapshot)) = (restored.tree.state, &restored.snapshot) else {
+        return Ok(restored);
+    };
+    match recreate_dropped(cx, lease, &restored, snapshot, spare_contents, set_up) {
+        Ok(notes) => Ok(Restored { notes, ..restored }),
+        Err(error) => {
+            let name = &restored.tree.name;
+            let path = restored.tree.path.display();
+            let context = format!("{name} is back at {path}, but is not set up");
+            Err(error.with_kind(ErrorKind::Failed).during(context))
+        }
+    }
+}
+
+/// Recreates what `snapshot` dropped in the tree that was `restored` from it.
+fn recreate_dropped(
+    cx: &Context,
+    lease: &Lease,
+    restored: &Restored,
+    snapshot: &Snapshot,
     spare_contents: SpareContents,
     set_up: SetUp<'_>,
 ) -> Result<Notes> {
@@ -52,21 +75,20 @@ pub(super) fn reprovision(
             may_have_script(record) || !include::provided(&cx.home, &record.id)?.groups.is_empty();
         let reinstall = (may_install && !edits.is_empty())
             .then(|| Reinstall { snapshot: snapshot.id.clone(), manifest: snapshot.manifest });
-        if let Some(reinstall) = reinstall.clone() {
-            journal::begin(&cx.store, lease, &reinstall)?;
+        if let Some(reinstall) = &reinstall {
+            journal::begin(&cx.store, lease, reinstall)?;
             remove_edits(&manifest, &owned.dir);
             crash::point("restore.withdrawn");
         }
         let ready = create::make_ready_again(cx, lease, &lacking, spare_contents, set_up);
-        let noted = include::provided(&cx.home, &record.id).and_then(|provided| {
+        let recorded = include::provided(&cx.home, &record.id).and_then(|provided| {
             record_installed(cx, &owned, provided.paths(), |path| manifest.file(path).is_some())
         });
         reinstall.map_or(Ok(()), |reinstall| reinstall.finish(cx, lease))?;
-        notes = ready.and_then(|notes| noted.map(|()| notes))?;
+        notes = ready.and_then(|notes| recorded.map(|()| notes))?;
         if restored.replaced.is_some() && !may_install {
-            notes
-                .warnings
-                .push(format!("install its dependencies again: {}", format_paths(&lacking)));
+            let paths = format_paths(&lacking);
+            notes.warnings.push(format!("install its dependencies again: {paths}"));
         }
     }
     // A saved virtualenv still contains the path of the tree that it was saved from.

@@ -50,6 +50,7 @@ pub enum Method {
     Snapshot,
 }
 
+/// Works out what the spares of `repository` should contain. Refuses if it can have none.
 pub(super) fn spec(cx: &Context, repository: &Repository) -> Result<SpareSpec> {
     let repo = repository.common_dir.clone();
     let git = cx.git.within(CHECKOUT_TIMEOUT);
@@ -168,25 +169,15 @@ fn complete(
 
     let dir = locked.entry.open()?;
     let git = locked.git(&spec.git, &spec.repo);
-    let provided = include::copy_selection(
-        &spec.selection,
-        CopyTarget { dir: &dir, git: &git, has, written: Some(written) },
-    )?
-    .0;
+    let target = CopyTarget { dir: &dir, git: &git, has, written: Some(written) };
+    let (provided, _) = include::copy_selection(&spec.selection, target)?;
     provided.write(&locked.entry.data.join(RECORD))?;
     let index = &locked.entry.index();
     let commit = &spec.commit;
+    let is_included = &|path: &[u8]| provided.has(path);
+    let checkout = FreshCheckout { dir: &dir, index, commit, git: &git, is_included };
     Ok(SpareState {
-        stat_cache: snapshot::record_stat_cache(
-            home,
-            FreshCheckout {
-                dir: &dir,
-                index,
-                commit,
-                git: &git,
-                is_included: &|path| provided.has(path),
-            },
-        )?,
+        stat_cache: snapshot::record_stat_cache(home, checkout)?,
         dir_id: dir.own_stat().at("read", locked.entry.path())?.id,
         commit: commit.clone(),
         settings_digest: spec.settings_digest,

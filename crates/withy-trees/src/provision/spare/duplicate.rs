@@ -18,7 +18,7 @@ pub(super) fn duplicate(cx: &Context, template: &Spare) -> Result<Spare> {
         begin_spare(cx, original.place.repo.as_path(), &original.path().with_file_name(""), false)?;
     let fill = || {
         let stat_cache = match template.state.dir_id.subvolume {
-            Some(_) => snapshot(template, &locked)?,
+            Some(_) => snapshot_subvolume(template, &locked)?,
             None => clone_files(cx, template, &locked)?,
         };
         crash::point("spare.duplicated");
@@ -72,17 +72,13 @@ fn clone_files(cx: &Context, template: &Spare, target: &LockedSpare) -> Result<D
         .at("write", &new.index())?;
     let object_store = ObjectStore::open(&cx.home)?;
     let stat_cache = template.stat_cache(&object_store).ok_or_else(changed)?;
-    snapshot::save_stat_cache_of_copy(
-        &stat_cache,
-        &after,
-        &snapshot::match_stat_cache(&stat_cache, &after, |_, _| true),
-        &object_store,
-    )
+    let cached = snapshot::match_stat_cache(&stat_cache, &after, |_, _| true);
+    snapshot::save_stat_cache_of_copy(&stat_cache, &after, &cached, &object_store)
 }
 
 /// Snapshots the subvolume. That keeps every inode and ctime, so the index and the stat cache stay
 /// valid.
-fn snapshot(template: &Spare, target: &LockedSpare) -> Result<Digest> {
+fn snapshot_subvolume(template: &Spare, target: &LockedSpare) -> Result<Digest> {
     let original = &template.locked.entry;
     let new = &target.entry;
     let from = original.open()?;

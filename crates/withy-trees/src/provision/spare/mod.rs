@@ -5,8 +5,8 @@
 //! exists only where the file system can copy cheaply.
 //!
 //! Each has a directory in the home's `spares`. Its `place.json` is written before anything is
-//! created, and its `state.json` once it is complete and synced. To change or take one, a process
-//! holds its lock and first deletes `state.json`. So an unlocked one without that file is garbage.
+//! created, and its `stock.json` once it is complete and synced. To change or take one, a process
+//! holds its lock and first deletes `stock.json`. So an unlocked one without that file is garbage.
 
 mod build;
 mod conditions;

@@ -60,7 +60,7 @@ pub(super) struct SpareLocation {
     pub(super) is_template: bool,
 }
 
-/// The contents of `state.json`, which describes a ready spare.
+/// The contents of `stock.json`, which describes a ready spare.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct SpareState {
     #[serde(rename = "folder")]
@@ -174,6 +174,36 @@ impl Spare {
     /// not be a correct checkout.
     pub(crate) fn update_cost(&self, git: &Git, commit: &Oid) -> Option<SizeEstimate> {
         self.state.update_cost(git, commit, &self.locked.entry.provided().ok()?)
+    }
+}
+
+impl SpareState {
+    /// Returns the size of the files that differ in `commit`, if writing only those is correct and
+    /// worthwhile.
+    pub(super) fn update_cost(
+        &self,
+        git: &Git,
+        commit: &Oid,
+        provided: &IncludedFiles,
+    ) -> Option<SizeEstimate> {
+        let is_harmless = |path: &[u8]| {
+            let overlaps = |copied: &[u8]| {
+                ancestors(path).any(|up| up == copied) || ancestors(copied).any(|up| up == path)
+            };
+            !CHECKOUT_CONFIG_FILES.contains(&split_path(path).1)
+                && !provided.groups.iter().any(|bundle| overlaps(&bundle.path))
+        };
+        let changes = git.changes(&self.commit, commit).or_debug("cannot compare the spare")?;
+        let is_near = changes.len() as u64 <= MIN_CHANGED_FILES_LIMIT.max(self.tracked.files / 4);
+        if !is_near || !changes.iter().all(|change| is_harmless(&change.path)) {
+            tracing::debug!(changes = changes.len(), "the spare cannot be updated to {commit}");
+            return None;
+        }
+        let blobs: Vec<_> =
+            changes.iter().filter_map(|change| Some(change.after.as_ref()?.oid.as_str())).collect();
+        let found = if blobs.is_empty() { Vec::new() } else { git.look_up(&blobs).ok()? };
+        let sizes = found.iter().map(|blob| blob.as_ref().map_or(0, |blob| blob.size));
+        Some(sizes.map(SizeEstimate::of_file).sum())
     }
 }
 
@@ -300,40 +330,6 @@ fn forget_spare(home: &Home, id: &Id) -> Result<()> {
 
 fn lock_name(id: &Id) -> String {
     format!("{id}.spare")
-}
-
-impl SpareState {
-    /// Returns the size of the files that differ in `commit`, if writing only those is correct and
-    /// worthwhile.
-    pub(super) fn update_cost(
-        &self,
-        git: &Git,
-        commit: &Oid,
-        provided: &IncludedFiles,
-    ) -> Option<SizeEstimate> {
-        let is_harmless = |path: &[u8]| {
-            let meets = |copied: &[u8]| {
-                ancestors(path).any(|up| up == copied) || ancestors(copied).any(|up| up == path)
-            };
-            !CHECKOUT_CONFIG_FILES.contains(&split_path(path).1)
-                && !provided.groups.iter().any(|bundle| meets(&bundle.path))
-        };
-        let changes = git.changes(&self.commit, commit).or_debug("cannot compare the spare")?;
-        let is_near = changes.len() as u64 <= MIN_CHANGED_FILES_LIMIT.max(self.tracked.files / 4);
-        if !is_near || !changes.iter().all(|change| is_harmless(&change.path)) {
-            tracing::debug!(changes = changes.len(), "the spare cannot be updated to {commit}");
-            return None;
-        }
-        let blobs: Vec<_> =
-            changes.iter().filter_map(|change| Some(change.after.as_ref()?.oid.as_str())).collect();
-        let found = if blobs.is_empty() { Vec::new() } else { git.look_up(&blobs).ok()? };
-        Some(
-            found
-                .iter()
-                .map(|blob| SizeEstimate::of_file(blob.as_ref().map_or(0, |blob| blob.size)))
-                .sum(),
-        )
-    }
 }
 
 #[cfg(test)]

@@ -51,7 +51,8 @@ pub(crate) fn request_spares(cx: &Context, repository: &Repository, weight: Size
     let mut warm = warm.into_iter().flatten().map(|warm| warm.repository);
     let followed = warm.find(|warm| warm.common_dir == repository.common_dir);
     if let Some(repository) = followed.as_ref().or(weight.is_slow().then_some(repository))
-        && let (1.., Ok(umask)) = (cx.settings.spares, withy_os::umask())
+        && cx.settings.spares > 0
+        && let Ok(umask) = withy_os::umask()
     {
         cx.store.keep_warm(repository, umask).or_warn("cannot request spares");
     }
@@ -115,7 +116,7 @@ pub(crate) fn expire_spares(cx: &Context) -> Result<()> {
 #[tracing::instrument(name = "refill_spares", level = "debug", skip_all, fields(repo = %repository.common_dir.display()))]
 fn refill(cx: &Context, repository: &Repository) -> Result<Warmed> {
     let repo = &repository.common_dir;
-    let _alone = lock_refills(cx, repo)?;
+    let _lock = lock_refills(cx, repo)?;
     cx.store.begin_refill(repo)?;
     let spec = build::spec(cx, repository)?;
     let need = |bytes| DiskRequest { folder: &spec.trees_dir, repo, bytes };
@@ -130,9 +131,9 @@ fn refill(cx: &Context, repository: &Repository) -> Result<Warmed> {
         if entry.is_for(repo, &spec.trees_dir)
             && (entry.place.is_template || spares <= cx.settings.spares)
         {
-            build::refresh(&cx.home, entry, &spec)?
+            build::refresh(&cx.home, entry, &spec)?;
         } else {
-            _ = discard_if_free(&cx.home, entry)?
+            discard_if_free(&cx.home, entry)?;
         }
     }
 
@@ -167,10 +168,10 @@ fn ready_spares(home: &Home, spec: &SpareSpec) -> Result<Vec<SpareEntry>> {
 fn copy_template(cx: &Context, template: &SpareEntry) -> Result<()> {
     let locked =
         try_lock_spare(&cx.home, &template.id, Sharing::Shared)?.and_then(LockedSpare::into_spare);
-    let copied = duplicate::duplicate(
-        cx,
-        &locked.ok_or_else(|| no_spares("its template is being deleted"))?,
-    );
+    let locked = locked.ok_or_else(|| no_spares("its template is being deleted"))?;
+    let copied = duplicate::duplicate(cx, &locked);
+    // Discarding a changed template needs its exclusive lock.
+    drop(locked);
     match copied {
         Ok(Spare { locked, state }) => mark_ready_or_discard(&cx.home, locked, Ok(state)),
         Err(error) if error.code == Code::Changed => discard_if_free(&cx.home, template).map(drop),

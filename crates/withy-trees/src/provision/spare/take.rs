@@ -17,13 +17,13 @@ use crate::snapshot::{Digest, ObjectStore, Overlap};
 /// What a tree inherits from the spare that it took.
 #[derive(Debug)]
 pub(crate) struct TakenSpare {
-    pub(crate) birth: Digest,
+    pub(crate) stat_cache: Digest,
     /// The commit of the stat cache.
     pub(crate) commit: Oid,
     pub(crate) provided: IncludedFiles,
     pub(crate) written: Time,
     /// Keeps a sweep from deleting the stat cache before the tree records it.
-    _vault: ObjectStore,
+    _object_store: ObjectStore,
 }
 
 /// Replaces the empty worktree of `record` with `spare`, updated to the tree's base and with
@@ -66,11 +66,11 @@ pub(crate) fn take_spare(
     discard_spare(&cx.home, locked)?;
     let SpareState { stat_cache, commit, written, .. } = state;
     Ok(is_swapped.then_some(TakenSpare {
-        birth: stat_cache,
+        stat_cache,
         commit,
         provided,
         written,
-        _vault: object_store,
+        _object_store: object_store,
     }))
 }
 
@@ -107,6 +107,7 @@ fn claim_spare(cx: &Context, mut spare: Spare) -> Result<Spare> {
     spare.locked.mark_not_ready().map(|()| spare)
 }
 
+/// Updates `spare`, and atomically exchanges it with the empty worktree of `record`.
 fn swap_with(
     spare: &mut Spare,
     record: &TreeRecord,

@@ -25,6 +25,16 @@ pub(crate) struct Edits {
     pub(crate) deleted: Vec<Bytes>,
 }
 
+impl Edits {
+    pub(crate) fn has(&self, path: &Bytes) -> bool {
+        self.saved.binary_search(path).is_ok()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.saved.is_empty() && self.deleted.is_empty()
+    }
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Extras {
     /// Maps each additional name of a hard-linked file to its first name.
@@ -96,15 +106,5 @@ impl Extras {
             dir.set_mode(name, entry.mode)
         };
         set().at("restore", entry.path.as_path())
-    }
-}
-
-impl Edits {
-    pub(crate) fn has(&self, path: &Bytes) -> bool {
-        self.saved.binary_search(path).is_ok()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.saved.is_empty() && self.deleted.is_empty()
     }
 }

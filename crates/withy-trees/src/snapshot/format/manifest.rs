@@ -10,8 +10,10 @@ use withy_os::raw::Bytes;
 
 use super::entry::SavedEntry;
 use super::extras::Extras;
+use crate::base::{IoContext, Result};
 use crate::snapshot::lfs::LfsObject;
-use crate::snapshot::object_store::Digest;
+use crate::snapshot::object_store::{Digest, ObjectStore};
+use crate::snapshot::scan::StatCache;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -57,6 +59,12 @@ pub(crate) struct Branch {
 }
 
 impl Manifest {
+    /// Reads the stat cache that `unchanged` refers to, if there is one.
+    pub(crate) fn read_stat_cache(&self, object_store: &ObjectStore) -> Result<Option<StatCache>> {
+        let cache = self.stat_cache.map(|digest| object_store.value(digest));
+        cache.transpose().cannot("read the snapshot")
+    }
+
     /// Every stored object that the manifest refers to.
     pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> {
         let admins =

@@ -54,7 +54,7 @@ pub enum Reason {
     Close,
     /// A direct job is about to take a turn.
     Start,
-    /// The work of a direct job is about to be taken back, or put back.
+    /// The work of a direct job is about to be undone or redone.
     Undo,
     /// The result of a job on a host is about to replace edits that conflict with it.
     Overwrite,

@@ -16,6 +16,9 @@ use crate::snapshot::scan::{Scan, ScanOptions, StatCache};
 /// Git never abbreviates an id to fewer digits than this.
 const MIN_ID_LEN: usize = 4;
 
+/// The prefixes of the paths that hold refs and reflogs.
+const REF_FILES: [&[u8]; 4] = [b"logs/", b"refs/", b"HEAD", b"ORIG_HEAD"];
+
 /// The scanned contents of one admin directory.
 #[derive(Debug)]
 pub(crate) struct AdminDir {
@@ -38,7 +41,7 @@ impl AdminDir {
         sample: &Oid,
         stat_cache: impl Fn() -> Option<&'a StatCache>,
     ) -> Result<Self> {
-        let options = ScanOptions { skip, unlock: true, ..ScanOptions::default() };
+        let options = ScanOptions { skip, ..ScanOptions::unlocking() };
         let scan = Dir::open(path)
             .and_then(|dir| Scan::new(&dir, options))
             .at("read", path)?
@@ -54,8 +57,7 @@ impl AdminDir {
             .filter(|found| found.stat.kind == Kind::File && !found.path.starts_with(b"modules/"));
         for file in own {
             let place = path.join(file.path.as_path());
-            let mut bytes = Vec::new();
-            scan.open(file).and_then(|mut file| file.read_to_end(&mut bytes)).at("read", &place)?;
+            let bytes = scan.read(file).at("read", &place)?;
             if &file.path[..] == b"index" || file.path.starts_with(b"sharedindex.") {
                 let damaged = || {
                     Error::failed(
@@ -70,12 +72,10 @@ impl AdminDir {
                     .unwrap_or_default();
                 let new = index.objects().filter(|object| !known.contains(object));
                 other_ids.extend(new.filter_map(Oid::from_raw).map(|oid| oid.to_string()));
-            } else if [&b"logs/"[..], b"refs/", b"HEAD", b"ORIG_HEAD"]
-                .iter()
-                .any(|start| file.path.starts_with(start))
-            {
+            } else if REF_FILES.iter().any(|start| file.path.starts_with(start)) {
                 history.extend(full_ids(&bytes, sample));
             } else if split_path(&file.path).1.contains_str("todo") {
+                // The todo list of a rebase or a cherry-pick has abbreviated ids.
                 other_ids.extend(hex_words(&bytes).filter(|word| word.len() >= MIN_ID_LEN));
             } else {
                 other_ids.extend(full_ids(&bytes, sample));

@@ -24,9 +24,7 @@ pub(super) fn borrowed_ids(scan: &Scan, sample: &Oid) -> Result<BTreeSet<String>
         for found in &scan.found[scan.below(&Bytes::from(git_dir))] {
             let inner = &found.path[git_dir.len() + 1..];
             if found.stat.kind == Kind::File && REFS.iter().any(|start| inner.starts_with(start)) {
-                let mut text = Vec::new();
-                let read = scan.open(found).and_then(|mut file| file.read_to_end(&mut text));
-                read.at("read", found.path.as_path())?;
+                let text = scan.read(found).at("read", found.path.as_path())?;
                 ids.extend(full_ids(&text, sample));
             }
         }

@@ -65,11 +65,9 @@ pub(super) fn classify(
         if categories[cache] == Category::Work {
             caches.push(cache);
             for at in scan.below(&scan.found[cache].path).chain([cache]) {
-                categories[at] = if categories[at] == Category::Nested {
-                    Category::Nested
-                } else {
-                    Category::Cache
-                };
+                if categories[at] != Category::Nested {
+                    categories[at] = Category::Cache;
+                }
             }
         }
     }
@@ -79,7 +77,7 @@ pub(super) fn classify(
         categories[at] = Category::Ignored;
     }
     for (category, found) in categories.iter_mut().zip(&scan.found) {
-        if matches!(found.stat.kind, Kind::Socket | Kind::Device) && *category != Category::Cache {
+        if found.is_special() && *category != Category::Cache {
             *category = Category::Special;
         }
     }

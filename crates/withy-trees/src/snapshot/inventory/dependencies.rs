@@ -17,8 +17,8 @@ use crate::snapshot::scan::Scan;
 /// The dependency directories in a scan.
 #[derive(Debug, Default)]
 pub(crate) struct Dependencies {
-    pub(crate) dirs: Vec<usize>,
-    pub(crate) deleted: Vec<Bytes>,
+    dirs: Vec<usize>,
+    deleted: Vec<Bytes>,
 }
 
 impl Dependencies {
@@ -37,7 +37,7 @@ impl Dependencies {
             let may_be_work = |&at: &usize| {
                 let found = &scan.found[at];
                 categories[at] == Category::Cache
-                    && !matches!(found.stat.kind, Kind::Socket | Kind::Device)
+                    && !found.is_special()
                     && !is_build_output(&found.path[dir.path.len() + 1..])
             };
             let (known, unknown): (Vec<_>, Vec<_>) =
@@ -48,9 +48,8 @@ impl Dependencies {
                 // All or nothing: npm would replace a package if only an edited file of it were
                 // restored.
                 let is_new = known.iter().all(|&at| scan.found[at].stat.kind != Kind::File);
-                let installed_by_npm =
-                    if is_new { installed_by_npm(scan, dir) } else { Vec::new() };
-                if is_new && unknown.iter().all(|at| installed_by_npm.binary_search(at).is_ok()) {
+                let from_npm = if is_new { installed_by_npm(scan, dir) } else { Vec::new() };
+                if is_new && unknown.iter().all(|at| from_npm.binary_search(at).is_ok()) {
                     continue;
                 }
                 deleted.extend(installed.deleted(scan, &dir.path));

@@ -52,8 +52,7 @@ pub(super) fn installed_by_pip(scan: &Scan, dir: &Found) -> Vec<usize> {
 /// Returns the positions of the `RECORD` file at `record` and of the files that match it. See
 /// <https://packaging.python.org/specifications/recording-installed-packages/>.
 fn matching_record(scan: &Scan, record: usize) -> io::Result<Vec<usize>> {
-    let mut text = Vec::new();
-    scan.open(&scan.found[record])?.read_to_end(&mut text)?;
+    let text = scan.read(&scan.found[record])?;
     let site = split_path(split_path(&scan.found[record].path).0).0;
     let intact = |line: &[u8]| {
         let (path, hash) = line.rsplit_once_str(",")?.0.rsplit_once_str(",sha256=")?;

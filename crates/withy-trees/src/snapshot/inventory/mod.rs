@@ -1,4 +1,4 @@
-//! Reading all that a tree holds, and deciding what of it is work and what is cache.
+//! Reading everything in a tree, and deciding what is work and what is cache.
 
 mod admin;
 mod borrowed;
@@ -8,11 +8,13 @@ mod dependencies;
 mod installed;
 mod installers;
 mod read;
+mod select;
 mod sizes;
 mod tracked;
 
 pub(crate) use admin::AdminDir;
 pub(crate) use classify::Category;
 pub(crate) use installed::{may_have_script, record_installed};
-pub use read::Preview;
-pub(crate) use read::{Inventory, Selection, inventory_of_tree, read_inventory};
+pub(crate) use read::{Skip, inventory_in_place, inventory_of_tree, read_inventory};
+pub use select::Preview;
+pub(crate) use select::{Inventory, Selection};

@@ -1,72 +1,41 @@
-//! Everything that a snapshot, a removal or a close needs to know about a tree, read once.
+//! Reading, once, everything that a snapshot, a removal or a close needs to know about a tree.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use bytesize::ByteSize;
-use schemars::JsonSchema;
-use serde::Serialize;
 use withy_git::{Git, Head};
 use withy_os::raw::Bytes;
-use withy_os::{Kind, LogFailure, split_path};
+use withy_os::{Kind, LogFailure};
 use withy_store::TreeRecord;
 
 use super::admin::{AdminDir, full_ids};
 use super::borrowed::borrowed_ids;
 use super::caches::is_dependency_dir;
-use super::classify::{Category, Classification, classify};
+use super::classify::{Classification, classify};
 use super::dependencies::Dependencies;
 use super::installed::Installed;
+use super::select::{Inventory, budgeted};
 use super::sizes::Sizes;
-use crate::base::{Code, Context, Error, IoContext, Result, ancestors, concurrently, files};
-use crate::snapshot::format::{Branch, Dropped, DroppedKind, Edits};
-use crate::snapshot::object_store::{Digest, ObjectStore};
-use crate::snapshot::scan::{self, Found, Links, Scan, ScanOptions, StatCache};
+use crate::base::{Context, Error, IoContext, Lease, Result, concurrently, files};
+use crate::snapshot::format::Branch;
+use crate::snapshot::object_store::ObjectStore;
+use crate::snapshot::scan::{self, Found, Scan, ScanOptions, StatCache};
 use crate::tree::gitlink::{self, MAX_BYTES};
 use crate::tree::{Checkout, Owned, TreeKind, own_branch};
 
-const MAX_LISTED_FILES: usize = 5;
-
-/// A tree's scanned files and git state.
-#[derive(Debug)]
-pub(crate) struct Inventory {
-    pub(crate) stat_cache: Option<(Digest, StatCache)>,
-    pub(crate) scan: Scan,
-    pub(crate) classification: Classification,
-    dependencies: Dependencies,
-    sizes: Sizes,
-    pub(crate) admin: AdminDir,
-    /// The admin directories of the worktrees nested inside the tree.
-    pub(crate) nested_worktrees: Vec<AdminDir>,
-    /// The object ids that nested repositories borrow.
-    borrowed: BTreeSet<String>,
-    pub(crate) head: Head,
-    pub(crate) branches: Vec<Branch>,
+/// The paths that an inventory leaves out.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Skip<'a> {
+    pub(crate) in_tree: Option<&'a HashSet<Bytes>>,
+    pub(crate) in_git_dir: Option<&'a HashSet<Bytes>>,
 }
 
-/// What a removal saves, drops and frees.
-#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Preview {
-    /// The files that differ from the fresh checkout, ignored ones included.
-    pub saved_files: usize,
-    pub saved_bytes: u64,
-    pub dropped: Vec<Dropped>,
-    /// The disk space of the tree, before the snapshot takes its share.
-    pub freed_bytes: u64,
-    pub links: Links,
-}
-
-/// Which entries of an inventory a snapshot holds.
-#[derive(Debug)]
-pub(crate) struct Selection {
-    pub(crate) is_saved: Vec<bool>,
-    /// The outermost entries that are left out.
-    pub(crate) skipped: Vec<Bytes>,
-    pub(crate) edits: Edits,
-    pub(crate) preview: Preview,
+/// Reads a tree at its usual path, for a check or a preview that saves nothing.
+pub(crate) fn inventory_in_place(cx: &Context, lease: &Lease, owned: &Owned) -> Result<Inventory> {
+    let object_store = ObjectStore::open(&cx.home)?;
+    inventory_of_tree(cx, owned, &owned.record.path, &cx.git_for(lease), &object_store)
 }
 
 /// Reads the tree, which is currently at `place`.
@@ -85,18 +54,18 @@ pub(crate) fn inventory_of_tree(
             git_dir: &owned.admin,
             dir: &owned.dir,
         },
-        [None; 2],
+        Skip::default(),
         object_store,
     )
 }
 
-/// Reads `checkout`, without the given paths of its working tree and of its git directory.
+/// Reads the files and the git state of a checkout.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn read_inventory(
     cx: &Context,
     record: &TreeRecord,
     &Checkout { ref git, git_dir, dir }: &Checkout<'_>,
-    [skip, skip_in_admin]: [Option<&HashSet<Bytes>>; 2],
+    skip: Skip<'_>,
     object_store: &ObjectStore,
 ) -> Result<Inventory> {
     let digest = scan::stat_cache_digest(&cx.home, &record.id)
@@ -111,14 +80,13 @@ pub(crate) fn read_inventory(
     };
     let options = ScanOptions {
         trust_dirs: true,
-        skip,
-        unlock: true,
+        skip: skip.in_tree,
         attributes: true,
-        ..ScanOptions::default()
+        ..ScanOptions::unlocking()
     };
     let walk = || Scan::new(dir, ScanOptions { stat_cache: get_stat_cache(), ..options });
     let (scan, git_side) = concurrently(walk, || {
-        let mut admin = AdminDir::read(git_dir, skip_in_admin, &record.base, get_stat_cache)?;
+        let mut admin = AdminDir::read(git_dir, skip.in_git_dir, &record.base, get_stat_cache)?;
         let (head, branches) = read_refs(git, record, &mut admin)?;
         Ok::<_, Error>((admin, head, branches))
     });
@@ -168,133 +136,6 @@ fn classify_dependencies(
     dependencies
 }
 
-impl Inventory {
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Found, Category)> {
-        self.scan.found.iter().zip(self.classification.categories.iter().copied())
-    }
-
-    pub(crate) fn links(&self, record: &TreeRecord) -> Links {
-        Links::of(&self.scan, &record.path)
-    }
-
-    /// Returns every id that may name a git object that the snapshot needs.
-    pub(crate) fn object_names<'a>(&'a self, record: &'a TreeRecord) -> BTreeSet<&'a str> {
-        let admins = self.nested_worktrees.iter().chain([&self.admin]);
-        let named = admins
-            .flat_map(|admin| admin.history.iter().chain(&admin.other_ids))
-            .chain(&self.borrowed)
-            .map(String::as_str);
-        let cached = self.stat_cache.iter().map(|(_, stat_cache)| stat_cache.commit.as_str());
-        named.chain(cached).chain([record.base.as_str()]).collect()
-    }
-
-    /// Refuses if the ignored files exceed `budget`, and lists the largest.
-    pub(crate) fn check_budget(&self, budget: u64) -> Result<()> {
-        let categories = &self.classification.categories;
-        let size = |at: &usize| self.sizes.get(*at);
-        let total = self.sizes.total(budgeted(categories));
-        if total <= budget {
-            return Ok(());
-        }
-        let mut largest: Vec<_> = budgeted(categories).filter(|at| size(at) > 0).collect();
-        largest.sort_by_key(|at| std::cmp::Reverse(size(at)));
-        let total = ByteSize(total);
-        let budget = ByteSize(budget);
-        let lines = largest
-            .iter()
-            .take(MAX_LISTED_FILES)
-            .map(|at| format!("{}  {}", ByteSize(size(at)), self.scan.found[*at].path));
-        Err(Error::refused(
-            Code::OverBudget,
-            format!("{total} of ignored files exceed the {budget} snapshot budget"),
-        )
-        .listing(lines))
-    }
-
-    /// Returns, for each entry, whether it is ignored and fits in `budget`. The smallest files come
-    /// first. A directory with a file that does not fit is saved only if something else in it is.
-    fn within_budget(&self, budget: u64) -> Vec<bool> {
-        let found = &self.scan.found;
-        let categories = &self.classification.categories;
-        let mut fits = vec![false; found.len()];
-        let mut ignored: Vec<_> = budgeted(categories).collect();
-        ignored.iter().for_each(|&at| fits[at] = true);
-        ignored.sort_by_key(|&at| (categories[at] == Category::Dependency, self.sizes.get(at)));
-        for at in self.sizes.exceeding(ignored, budget) {
-            for at in ancestors(&found[at].path).filter_map(|path| self.scan.position(path)) {
-                fits[at] = false;
-            }
-        }
-        fits
-    }
-
-    /// Decides what to save. Without a `budget`, no ignored files are saved.
-    pub(crate) fn select(&self, record: &TreeRecord, budget: Option<u64>) -> Selection {
-        let scan = &self.scan;
-        let parent =
-            |at: usize| scan.position(split_path(&scan.found[at].path).0).unwrap_or_default();
-        let mut is_saved = budget
-            .map_or_else(|| vec![false; scan.found.len()], |budget| self.within_budget(budget));
-        for (is_saved, (found, category)) in is_saved.iter_mut().zip(self.entries()) {
-            *is_saved |=
-                found.has_unchanged_files || matches!(category, Category::Work | Category::Nested);
-        }
-        // Iterate backwards, so that a saved entry marks all of its ancestors.
-        for at in (1..is_saved.len()).rev() {
-            if is_saved[at] {
-                is_saved[parent(at)] = true;
-            }
-        }
-        let skipped: Vec<_> =
-            (1..is_saved.len()).filter(|&at| !is_saved[at] && is_saved[parent(at)]).collect();
-
-        let categories = &self.classification.categories;
-        let describe = |at: usize, kind, is_of_it: fn(Category) -> bool| {
-            let path = scan.found[at].path.clone();
-            let inside = scan.below(&path).chain([at]);
-            let mut lost =
-                inside.filter(|&at| !is_saved[at] && is_of_it(categories[at])).peekable();
-            lost.peek()?;
-            Some(Dropped { bytes: self.sizes.total(lost), path, kind })
-        };
-        let caches = self.classification.caches.iter().flat_map(|&at| {
-            [
-                describe(at, DroppedKind::Cache, |category| category == Category::Cache),
-                describe(at, DroppedKind::Ignored, |category| category == Category::Dependency),
-            ]
-        });
-        let others = skipped.iter().map(|&at| match categories[at] {
-            Category::Ignored => {
-                describe(at, DroppedKind::Ignored, |category| category == Category::Ignored)
-            }
-            Category::Special => describe(at, DroppedKind::Special, |_| true),
-            _ => None,
-        });
-        let saved = || {
-            let is_file =
-                |found: &Found| found.stat.kind == Kind::File && &found.path[..] != b".git";
-            let is_saved = &is_saved;
-            (0..is_saved.len()).filter(move |&at| is_saved[at] && is_file(&scan.found[at]))
-        };
-        let preview = Preview {
-            saved_files: saved().count(),
-            saved_bytes: self.sizes.total(saved()),
-            dropped: caches.chain(others).flatten().collect(),
-            freed_bytes: scan.freeable() + self.admin.scan.freeable(),
-            links: self.links(record),
-        };
-        let edits = self.dependencies.edits(scan, categories, &is_saved);
-        let skipped = skipped.into_iter().map(|at| scan.found[at].path.clone()).collect();
-        Selection { is_saved, skipped, edits, preview }
-    }
-}
-
-/// The positions of the entries that count against the budget for ignored files.
-fn budgeted(categories: &[Category]) -> impl Iterator<Item = usize> {
-    (0..categories.len())
-        .filter(|&at| matches!(categories[at], Category::Ignored | Category::Dependency))
-}
-
 /// Reads HEAD, its branch and the tree's own branch, and adds the ids they mention to
 /// `admin.history`.
 fn read_refs(git: &Git, record: &TreeRecord, admin: &mut AdminDir) -> Result<(Head, Vec<Branch>)> {
@@ -330,12 +171,10 @@ fn read_nested_worktrees(
     own: &Path,
     stat_cache: Option<&StatCache>,
 ) -> Result<Vec<AdminDir>> {
+    let is_gitlink =
+        |found: &&Found| found.stat.kind == Kind::File && gitlink::is_nested(&found.path);
     let mut nested_worktrees = Vec::new();
-    for found in scan
-        .found
-        .iter()
-        .filter(|found| found.stat.kind == Kind::File && gitlink::is_nested(&found.path))
-    {
+    for found in scan.found.iter().filter(is_gitlink) {
         let mut text = Vec::new();
         scan.open(found)
             .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text))

@@ -157,7 +157,7 @@ pub(crate) fn build_stat_cache(
 }
 
 /// Saves a new cache for a copy of the checkout. `cached` has, for each entry of `scan`, the
-/// file of this cache that it was just written from.
+/// file of `cache` that it was just written from.
 pub(crate) fn save_stat_cache_of_copy(
     cache: &StatCache,
     scan: &Scan,
@@ -166,15 +166,9 @@ pub(crate) fn save_stat_cache_of_copy(
 ) -> Result<Digest> {
     let blobs: Vec<_> = cached.iter().map(|file| file.map(CachedFile::object)).collect();
     let includes_dir = |dir: &[u8]| cache.dir(dir).is_some();
-    build_stat_cache(
-        cache.commit.clone(),
-        cache.objects.clone(),
-        scan,
-        &blobs,
-        wait_for_clock_tick(scan)?,
-        includes_dir,
-    )
-    .save(object_store)
+    let now = wait_for_clock_tick(scan)?;
+    build_stat_cache(cache.commit.clone(), cache.objects.clone(), scan, &blobs, now, includes_dir)
+        .save(object_store)
 }
 
 /// Returns, for each entry of `scan`, the cached file at the same path, if `accepts` returns

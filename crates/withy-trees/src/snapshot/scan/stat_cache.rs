@@ -157,6 +157,7 @@ impl StatCache {
     }
 }
 
+/// Records or clears the digest of a tree's stat cache.
 pub(crate) fn set_stat_cache(home: &Home, tree: &Id, stat_cache: Option<Digest>) -> Result<()> {
     match stat_cache {
         Some(digest) => files::write_json(&stat_cache_file(home, tree), &digest),
@@ -168,15 +169,14 @@ pub(crate) fn stat_cache_digest(home: &Home, tree: &Id) -> Result<Option<Digest>
     files::read_json(&stat_cache_file(home, tree))
 }
 
+/// Loads a tree's stat cache, if it has a readable one.
 pub(crate) fn stat_cache(
     home: &Home,
     tree: &Id,
     object_store: &ObjectStore,
 ) -> Option<(Digest, StatCache)> {
-    StatCache::load(
-        stat_cache_digest(home, tree).or_warn("cannot find the stat cache")??,
-        object_store,
-    )
+    let digest = stat_cache_digest(home, tree).or_warn("cannot find the stat cache")??;
+    StatCache::load(digest, object_store)
 }
 
 fn stat_cache_file(home: &Home, tree: &Id) -> PathBuf {

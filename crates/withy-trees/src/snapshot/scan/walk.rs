@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::slice::ParallelSliceMut;
@@ -104,6 +104,13 @@ struct Walker<'a> {
     results: Mutex<ScanResults>,
 }
 
+impl ScanOptions<'_> {
+    /// The default options, with [`Self::unlock`] set.
+    pub(crate) fn unlocking() -> Self {
+        Self { unlock: true, ..Self::default() }
+    }
+}
+
 impl Scan {
     #[tracing::instrument(name = "scan", level = "debug", skip_all)]
     pub(crate) fn new(root: &Dir, mut options: ScanOptions<'_>) -> io::Result<Self> {
@@ -162,11 +169,9 @@ impl Scan {
     /// Fails unless everything could be read.
     pub(crate) fn require_complete(self) -> Result<Self> {
         if self.problems.is_empty() {
-            Ok(self)
-        } else {
-            Err(Error::failed(Code::Unreadable, "not all of it can be read")
-                .listing(&self.problems))
+            return Ok(self);
         }
+        Err(Error::failed(Code::Unreadable, "not all of it can be read").listing(&self.problems))
     }
 
     pub(crate) fn position(&self, path: &[u8]) -> Option<usize> {
@@ -188,6 +193,13 @@ impl Scan {
     /// Opens a file, even if its mode does not let its owner read it.
     pub(crate) fn open(&self, file: &Found) -> io::Result<File> {
         self.with_file(file, Ok)
+    }
+
+    /// Reads a whole file.
+    pub(crate) fn read(&self, file: &Found) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(file)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// Like [`Self::open`], but keeps the file readable until `act` returns.
@@ -230,20 +242,25 @@ impl Scan {
         &self,
         entries: impl Iterator<Item = &'a Found>,
     ) -> Option<&'a Bytes> {
-        let outline = |stat: Stat| (stat.kind, stat.id, stat.size, stat.modified);
+        let key = |stat: Stat| (stat.kind, stat.id, stat.size, stat.modified);
         let is_same = |found: &&Found| {
             let now = if found.path.is_empty() {
                 self.root.own_stat().map(Some)
             } else {
                 self.root.stat_path(&found.path)
             };
-            now.is_ok_and(|now| now.map(outline) == Some(outline(found.stat)))
+            now.is_ok_and(|now| now.map(key) == Some(key(found.stat)))
         };
         entries.into_iter().find(|found| !is_same(found)).map(|found| &found.path)
     }
 }
 
 impl Found {
+    /// Whether it is a socket or a device, which has no content to save.
+    pub(crate) fn is_special(&self) -> bool {
+        matches!(self.stat.kind, Kind::Socket | Kind::Device)
+    }
+
     pub(crate) fn is_hard_linked(&self) -> bool {
         self.stat.kind == Kind::File && self.stat.links > 1
     }

@@ -12,7 +12,6 @@ use super::write::{write_blobs, write_entries};
 use crate::base::{Code, Error, IoContext, Result};
 use crate::snapshot::format::{Content, Manifest, SavedEntry};
 use crate::snapshot::object_store::{Digest, ObjectStore};
-use crate::snapshot::scan::StatCache;
 
 /// The entries of a snapshot's working tree or admin directory, without the root.
 #[derive(Debug)]
@@ -38,10 +37,8 @@ enum Storage {
 
 impl Listing {
     pub(crate) fn of_files(manifest: &Manifest, object_store: &ObjectStore) -> Result<Self> {
-        let stat_cache =
-            manifest.stat_cache.map(|digest| object_store.value::<StatCache>(digest)).transpose();
         let mut listing = Self::of(&manifest.files);
-        for stat_cache in stat_cache.cannot("read the snapshot")?.iter() {
+        if let Some(stat_cache) = manifest.read_stat_cache(object_store)? {
             for (path, file) in stat_cache.paths(&manifest.unchanged) {
                 let blob = stat_cache.object(file).and_then(Oid::from_raw).ok_or_else(|| {
                     Error::failed(Code::DamagedSnapshot, "its stat cache is damaged")

@@ -52,14 +52,11 @@ pub(crate) fn store_deferred(
 ) -> Result<()> {
     for (saved, digest) in saved.iter().filter_map(|saved| Some((saved, saved.digest()?))) {
         let (parent, name) = split_path(&saved.path);
-        let adopt = || {
+        let store = || {
             let dir = scan.root.descend(parent)?;
             if let Content::Sparse(_, layout) = &saved.content {
-                return object_store.add(
-                    digest,
-                    layout.data(dir.open_file(name)?),
-                    Compression::Now,
-                );
+                let data = layout.data(dir.open_file(name)?);
+                return object_store.add(digest, data, Compression::Now);
             }
             // Another hard link would be a way to change the stored object.
             if dir.stat(name)?.is_some_and(|stat| stat.links == 1)
@@ -71,9 +68,9 @@ pub(crate) fn store_deferred(
             }
         };
         if !object_store.has(digest) {
-            adopt().at("save", saved.path.as_path())?;
+            store().at("save", saved.path.as_path())?;
         }
     }
     object_store.persist()?;
-    object_store.dir().sync().cannot("sync the snapshot store")
+    object_store.dir().sync().cannot("sync the object store")
 }

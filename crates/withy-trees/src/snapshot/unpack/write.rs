@@ -32,7 +32,8 @@ pub(crate) struct Unpacked<'a> {
 pub(crate) fn unpack<'a>(
     manifest: &Manifest,
     stat_cache: Option<&'a StatCache>,
-    (root, overlap): (&Dir, Option<&Overlap>),
+    root: &Dir,
+    overlap: Option<&Overlap>,
     git: &Git,
     object_store: &ObjectStore,
 ) -> Result<Unpacked<'a>> {
@@ -72,14 +73,14 @@ pub(crate) fn unpack<'a>(
         }),
         None => vec![None; scan.found.len()],
     };
-    let is_left = |path| {
+    let is_kept = |path| {
         overlap.is_some_and(|overlap| ancestors(path).any(|up| overlap.keep_dirs.contains(up)))
     };
     let saved = scan
         .found
         .iter()
         .zip(&cached)
-        .filter(|(found, cached)| cached.is_none() && !is_left(&found.path));
+        .filter(|(found, cached)| cached.is_none() && !is_kept(&found.path));
     compare(&scan, &saved.map(|(found, _)| found).collect::<Vec<_>>(), &manifest.files)?;
     if cached.iter().flatten().count()
         != manifest.unchanged.iter().filter(|&&is_unchanged| is_unchanged).count()
@@ -123,7 +124,7 @@ pub(super) fn write_blobs(
     }
     let share = files.len().div_ceil(rayon::current_num_threads()).max(MIN_BLOBS_PER_CALL);
     files.par_chunks(share).zip(blobs.par_chunks(share)).try_for_each(|(files, blobs)| {
-        let missing = git.read_blobs(blobs, &mut Checkout { root, files, open: None })?;
+        let missing = git.read_blobs(blobs, &mut BlobWriter { root, files, open: None })?;
         if !missing.is_empty() {
             let paths = missing.iter().map(|&position| &files[position].0);
             return Err(Error::failed(
@@ -153,11 +154,8 @@ pub(super) fn write_with_links<'a>(
     let (links, others): (Vec<_>, Vec<_>) = entries.partition(|entry| extras.is_hard_link(entry));
     write_entries(others.into_iter(), root, object_store)?;
     // Where the file system has no hard links, a copy will do.
-    write_entries(
-        links.into_iter().filter(|entry| extras.link(entry, root).is_err()),
-        root,
-        object_store,
-    )
+    let copies = links.into_iter().filter(|entry| extras.link(entry, root).is_err());
+    write_entries(copies, root, object_store)
 }
 
 /// Creates `entries`. Directories stay writable by their owner until [`set_dir_modes`].
@@ -199,35 +197,34 @@ pub(super) fn set_dir_modes<'a>(
     root: &Dir,
     entries: impl Iterator<Item = &'a SavedEntry>,
 ) -> Result<()> {
-    let close = |entry: &SavedEntry| {
-        let closed = root
+    let set = |entry: &SavedEntry| {
+        let result = root
             .descend(&entry.path)
             .and_then(|dir| dir.set_own_metadata(entry.mode, entry.modified));
-        closed.at("restore", entry.path.as_path())
+        result.at("restore", entry.path.as_path())
     };
     let dirs = entries.filter(|entry| entry.content == Content::Dir);
     let (open, locked): (Vec<_>, Vec<_>) = dirs.partition(|entry| entry.mode & 0o500 == 0o500);
-    open.into_par_iter().try_for_each(close)?;
-    locked.into_iter().rev().try_for_each(close)
+    open.into_par_iter().try_for_each(set)?;
+    // Innermost first, since these cannot be entered afterwards.
+    locked.into_iter().rev().try_for_each(set)
 }
 
 /// Sets the modes and mtimes of the directories, and scans the result.
 fn finish_dirs(root: &Dir, entries: &[SavedEntry]) -> Result<Scan> {
     set_dir_modes(root, entries.iter())?;
-    Scan::new(root, ScanOptions { unlock: true, ..ScanOptions::default() })
-        .cannot("read what was restored")?
-        .require_complete()
+    Scan::new(root, ScanOptions::unlocking()).cannot("read what was restored")?.require_complete()
 }
 
 /// Writes blobs to their files.
-struct Checkout<'a> {
+struct BlobWriter<'a> {
     root: &'a Dir,
     files: &'a [(Bytes, u32)],
     /// The directory of the previous file, which is usually that of the next one too.
     open: Option<(&'a [u8], Dir)>,
 }
 
-impl BlobSink for Checkout<'_> {
+impl BlobSink for BlobWriter<'_> {
     fn open(&mut self, position: usize) -> io::Result<Box<dyn Write>> {
         let (path, mode) = self.files.get(position).ok_or(io::ErrorKind::InvalidData)?;
         let (parent, name) = split_path(path);
