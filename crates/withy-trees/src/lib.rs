@@ -38,7 +38,7 @@ pub use inspect::direct::{Baseline, UncommittedChanges};
 pub use inspect::{Changes, Content, Diff, DiskUse, Expected, Fingerprint, Part, SourceUse};
 pub use isolation::Watch;
 pub use maintain::close::Publication;
-pub use maintain::doctor::Finding;
+pub use maintain::doctor::{Finding, FindingKind};
 pub use maintain::gc::{Collected, Collection};
 pub use maintain::{Closed, PathIssue, Repair};
 pub use ops::adopt::AdoptRequest;

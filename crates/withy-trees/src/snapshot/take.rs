@@ -1,9 +1,8 @@
 //! Taking a snapshot. Its content and its refs are durable before its own file is written.
 
-use std::io::{self, Read};
+use std::io;
 
 use jiff::Timestamp;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::Git;
 use withy_os::raw::Bytes;

@@ -23,7 +23,7 @@ pub(super) fn run(caller: Caller, args: Args, json: bool) -> Result<ExitCode> {
     } else {
         describe(&diagnosis, args.yes).print()?;
     }
-    let is_healthy = diagnosis.findings.iter().all(|finding| finding.mended);
+    let is_healthy = diagnosis.findings.iter().all(|finding| finding.repaired);
     Ok(if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -35,10 +35,10 @@ fn describe(diagnosis: &Diagnosis, has_tried: bool) -> Text {
     }
     text.line(PLAIN, "");
     for finding in &diagnosis.findings {
-        text.labelled(WARNING, finding.kind, &finding.message);
+        text.labelled(WARNING, finding.kind.into(), &finding.message);
         match &finding.hint {
-            _ if finding.mended => text.line(GOOD, "  repaired"),
-            _ if finding.mendable && !has_tried => {
+            _ if finding.repaired => text.line(GOOD, "  repaired"),
+            _ if finding.repairable && !has_tried => {
                 text.line(ACCENT, "  `withy doctor --yes` repairs this")
             }
             Some(hint) => text.line(ACCENT, format_args!("  {hint}")),

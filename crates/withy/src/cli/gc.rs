@@ -95,7 +95,7 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
             &format!("Keeping the snapshot {} of {name} ({size})", kept.snapshot.id),
             format_args!("it has the only copy of {}", kept.work),
         );
-        text.line(DIM, format_args!("  `{}` gives it up.", kept.how_to_give_up()));
+        text.line(DIM, format_args!("  {}.", kept.how_to_give_up()));
     }
     if collection.swept_bytes > 0 {
         text.line(

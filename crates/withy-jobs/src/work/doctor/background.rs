@@ -3,7 +3,7 @@
 use std::slice;
 
 use withy_store::Failure;
-use withy_trees::{Expected, Finding, Result};
+use withy_trees::{Expected, Finding, FindingKind, Result};
 
 use crate::context::Context;
 use crate::log::keeper_log;
@@ -25,7 +25,10 @@ pub(super) fn examine(cx: &Context, fix: bool, expected: &Expected) -> Result<Ve
         let tree = cx.trees.record(&id)?;
         let what = "it is queued, but the environment that it was to start with is gone";
         let resume = || queue::resume(cx, Some(slice::from_ref(&tree))).map(drop);
-        findings.push(Finding::about(&tree, "stranded-job", what).mend(fix, expected, resume));
+        findings.push(
+            Finding::about(&tree, FindingKind::StrandedJob, what)
+                .with_repair(fix, expected, resume),
+        );
     }
     Ok(findings)
 }
@@ -44,8 +47,8 @@ fn find_quarantines(cx: &Context, fix: bool, expected: &Expected) -> Result<Vec<
         } else {
             "processes of its job are still running, and keep its slot"
         };
-        let finding = Finding::about(&trees.record(&job.id)?, "quarantined", what);
-        findings.push(finding.mend(fix, expected, || finish_stop(cx, &job.id)));
+        let finding = Finding::about(&trees.record(&job.id)?, FindingKind::Quarantined, what);
+        findings.push(finding.with_repair(fix, expected, || finish_stop(cx, &job.id)));
     }
     Ok(findings)
 }
@@ -66,24 +69,30 @@ fn find_failures(cx: &Context, fix: bool, expected: &Expected) -> Result<Vec<Fin
                 Task::Close | Task::Gc | Task::Spares => true,
             };
             if is_undone {
-                let finding = Finding::new("chore", text).hint(see_log.as_str());
-                findings.push(finding.mend(fix, expected, || retry_chore(cx, task)));
+                let finding = Finding::new(FindingKind::Chore, text).hint(see_log.as_str());
+                findings.push(finding.with_repair(fix, expected, || retry_chore(cx, task)));
             }
         } else if subject == notify_failure_subject(command) {
             let hint = format!("{see_log}; this stays until it has worked again, or is changed");
-            findings.push(Finding::new("notify", format!("at {at:.0}, {message}")).hint(hint));
+            findings.push(
+                Finding::new(FindingKind::Notify, format!("at {at:.0}, {message}")).hint(hint),
+            );
         } else if subject == KEEPER_FAILURE && has_keeper(cx.home())? {
-            findings.push(Finding::new("keeper", format!("the {text}")).hint(see_log.as_str()));
+            findings.push(
+                Finding::new(FindingKind::Keeper, format!("the {text}")).hint(see_log.as_str()),
+            );
         }
     }
     let path = cx.caller.environment.get("PATH");
     if let Some(program) = command.first()
-        && findings.iter().all(|finding| finding.kind != "notify")
+        && findings.iter().all(|finding| finding.kind != FindingKind::Notify)
         && which::which_in(program, path, "/").is_err()
     {
         let message = format!("the notify command {program} is not on PATH");
-        findings
-            .push(Finding::new("notify", message).hint("install it, or change `[notify] command`"));
+        findings.push(
+            Finding::new(FindingKind::Notify, message)
+                .hint("install it, or change `[notify] command`"),
+        );
     }
     Ok(findings)
 }

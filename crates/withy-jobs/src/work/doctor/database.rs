@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use withy_os::LogFailure;
 use withy_store::Store;
-use withy_trees::{Code, Error, Expected, Finding, IoContext, Result};
+use withy_trees::{Code, Error, Expected, Finding, FindingKind, IoContext, Result};
 
 use crate::context::Context;
 use crate::model::Caller;
@@ -28,10 +28,11 @@ pub(super) fn find_damage(
         Err(error) => return Err(error),
     };
     let message = format!("{cause}\nThe fix is to move withy.db into lost+found, and rebuild it.");
-    Ok(Some(
-        Finding::new("damaged-database", message)
-            .mend(fix, &Expected::ANYTHING, || set_aside(caller)),
-    ))
+    Ok(Some(Finding::new(FindingKind::DamagedDatabase, message).with_repair(
+        fix,
+        &Expected::ANYTHING,
+        || set_aside(caller),
+    )))
 }
 
 #[tracing::instrument(level = "debug", skip_all)]

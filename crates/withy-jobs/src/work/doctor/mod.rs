@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use withy_agents::Failure;
 use withy_os::{Child, Exit, LogFailure};
-use withy_trees::{Expected, Finding, Fingerprint, Repair, Result};
+use withy_trees::{Expected, Finding, FindingKind, Fingerprint, Repair, Result};
 
 use super::chores::pause_chores;
 use super::recover::recover;
@@ -62,7 +62,7 @@ pub(crate) fn examine_home(caller: Caller, fix: bool) -> Result<Diagnosis> {
         Context::with_config(caller.clone(), config.unwrap_or_default())
     };
     let damage = database::find_damage(&caller, open(), fix)?;
-    if damage.as_ref().is_some_and(|damage| !damage.mended) {
+    if damage.as_ref().is_some_and(|damage| !damage.repaired) {
         return Ok(Diagnosis { programs: Vec::new(), findings: Vec::from_iter(damage) });
     }
     let cx = open()?;
@@ -95,10 +95,11 @@ fn diagnose(cx: &Context, fix: bool, expected: &Expected) -> Result<Diagnosis> {
     }
     let git = cx.trees.git().check_version();
     let mut programs = vec![Program { name: "git".into(), version: git.as_ref().ok().cloned() }];
-    let mut findings = Vec::from_iter(git.err().map(|error| Finding::of("git", error.into())));
+    let mut findings =
+        Vec::from_iter(git.err().map(|error| Finding::of(FindingKind::Git, error.into())));
     let config = Config::load(&cx.caller.config_file, &cx.caller.environment);
     let has_config = config.is_ok();
-    findings.extend(config.err().map(|error| Finding::of("config", error)));
+    findings.extend(config.err().map(|error| Finding::of(FindingKind::Config, error)));
     // Without the config nothing is fixed: the defaults have other limits, and keep other
     // things.
     let fix = fix && has_config;
@@ -116,13 +117,14 @@ fn diagnose(cx: &Context, fix: bool, expected: &Expected) -> Result<Diagnosis> {
                 "is the configured agent, but is not on PATH"
             };
             findings.push(
-                Finding::new("agent", format!("{name} {what}")).hint(profile.agent.install_hint()),
+                Finding::new(FindingKind::Agent, format!("{name} {what}"))
+                    .hint(profile.agent.install_hint()),
             );
         }
         if let Some(Failure { message, hint }) =
             version.as_deref().and_then(|version| profile.agent.check_version(version))
         {
-            findings.push(Finding::new("agent", message).hint(hint.unwrap_or_default()));
+            findings.push(Finding::new(FindingKind::Agent, message).hint(hint.unwrap_or_default()));
         }
         programs.push(Program { name: name.into(), version });
     }

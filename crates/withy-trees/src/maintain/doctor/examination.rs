@@ -9,7 +9,7 @@ use super::finding::Finding;
 use crate::base::{Code, Context, Error, Lease, Result, crash, locks};
 use crate::inspect::Expected;
 
-/// How long a fix waits for another command or a chore to release a tree.
+/// How long a repair waits for another command or a chore to release a tree.
 const LEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The state of one run of the checks.
@@ -17,36 +17,36 @@ pub(super) struct Doctor<'a> {
     pub(super) cx: &'a Context,
     /// The caller's working directory, where a moved tree or repository may be.
     pub(super) here: Option<&'a Path>,
-    pub(super) fixes: bool,
-    /// The findings that may be fixed.
+    pub(super) repairs: bool,
+    /// The findings that may be repaired.
     pub(super) expected: &'a Expected,
     pub(super) findings: Vec<Finding>,
     /// The paths at which moved trees were found. These are not orphans, even if their records are
-    /// not fixed.
+    /// not repaired.
     pub(super) found_trees: Vec<PathBuf>,
 }
 
 impl Doctor<'_> {
-    /// Adds a fixable finding, and runs `fix` if that was requested. Returns whether it was fixed.
-    pub(super) fn add_fixable(
+    /// Adds a repairable finding, and runs `repair` if that was requested. Returns whether it was repaired.
+    pub(super) fn add_repairable(
         &mut self,
         finding: Finding,
-        fix: impl FnOnce() -> Result<()>,
+        repair: impl FnOnce() -> Result<()>,
     ) -> bool {
         let tree = finding.tree.clone();
         let message = finding.message.clone();
-        let finding = finding.mend(self.fixes, self.expected, || {
+        let finding = finding.with_repair(self.repairs, self.expected, || {
             let _lease = tree.as_ref().map(|id| self.wait_for_lease(id)).transpose()?;
-            fix()?;
+            repair()?;
             let event = |id| self.cx.store.add_event(id, EventKind::Repaired, &message);
             Ok(tree.as_ref().map_or(Ok(()), event)?)
         });
-        let is_fixed = finding.mended;
+        let is_repaired = finding.repaired;
         self.findings.push(finding);
-        is_fixed
+        is_repaired
     }
 
-    /// Waits for a tree's lease without running recovery, which may fail until something is fixed.
+    /// Waits for a tree's lease without running recovery, which may fail until something is repaired.
     pub(super) fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
         let cx = self.cx;
         let busy =
@@ -65,7 +65,7 @@ impl Doctor<'_> {
     }
 }
 
-/// The error of a fix whose subject has changed since it was examined.
+/// The error of a repair whose subject has changed since it was examined.
 pub(super) fn changed_meanwhile() -> Error {
     Error::refused(Code::Changed, "it changed meanwhile")
 }

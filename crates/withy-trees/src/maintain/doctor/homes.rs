@@ -7,7 +7,7 @@ use withy_os::Dir;
 use withy_store::{Store, TreeRecord, TreeState};
 
 use super::examination::Doctor;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use super::locate::paths_in_this_home;
 use super::relink::relink;
 use crate::base::{Context, Flag, IoContext, Result, Verb, hint};
@@ -28,7 +28,7 @@ pub(super) fn find_moved_home(doctor: &mut Doctor<'_>) -> Result<()> {
             let what = format!("its path is {} now", path.display());
             let mut moved = record.clone();
             moved.path = path;
-            doctor.add_fixable(Finding::about(record, "moved", what), || {
+            doctor.add_repairable(Finding::about(record, FindingKind::Moved, what), || {
                 let dir = moved.path.with_file_name("");
                 withy_os::create_private_dir(&dir).at("create", &dir)?;
                 relink(cx, record, &moved)
@@ -45,7 +45,7 @@ pub(super) fn find_moved_home(doctor: &mut Doctor<'_>) -> Result<()> {
             format!("to use this home, rename or delete {original}, and run "),
             Verb::Doctor.with(Flag::Yes)
         ];
-        doctor.findings.push(Finding::new("copied-home", message).hint(hint));
+        doctor.findings.push(Finding::new(FindingKind::CopiedHome, message).hint(hint));
     }
     Ok(())
 }
@@ -62,7 +62,7 @@ fn find_trash(doctor: &mut Doctor<'_>, record: &TreeRecord, mut trash: Trash) {
         _ => return,
     };
     let what = format!("its trash has been moved or copied to {}", place.display());
-    doctor.add_fixable(Finding::about(record, "moved", what), || {
+    doctor.add_repairable(Finding::about(record, FindingKind::Moved, what), || {
         // It may have been emptied meanwhile.
         if cx.store.trash_of::<Trash>(&record.id)?.iter().all(|now| now.id != trash.id) {
             return Ok(());

@@ -3,7 +3,7 @@
 use withy_store::TreeRecord;
 
 use super::examination::Doctor;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use super::locate::entries;
 use crate::base::{Flag, Home, Result, Verb, files, hint, locks};
 use crate::inspect::direct::turn_log::TurnLog;
@@ -25,9 +25,10 @@ pub(super) fn find_stranded_applies(doctor: &mut Doctor<'_>) -> Result<()> {
                 "an interrupted apply cannot be recovered, because the worktree {} was removed",
                 record.source.display()
             );
-            doctor.add_fixable(Finding::about(&record, "stranded-apply", what), || {
-                cx.store.transaction(|| Ok(cx.store.clear_intent(&id)?))
-            });
+            doctor
+                .add_repairable(Finding::about(&record, FindingKind::StrandedApply, what), || {
+                    cx.store.transaction(|| Ok(cx.store.clear_intent(&id)?))
+                });
         }
     }
     Ok(())
@@ -52,12 +53,12 @@ pub(super) fn find_interrupted(doctor: &mut Doctor<'_>) -> Result<()> {
         let first = error.hint.clone().map(|hint| hint.then("; or else ")).unwrap_or_default();
         let hint = hint![first, force, " gives that work up, and saves the tree"];
         reported.push(error.message.clone());
-        let finding = Finding::of("interrupted", error).hint(hint);
+        let finding = Finding::of(FindingKind::Interrupted, error).hint(hint);
         doctor.findings.push(Finding { tree: Some(id), ..finding });
     }
     let others =
         leases::recover_all(cx)?.into_iter().filter(|error| !reported.contains(&error.message));
-    doctor.findings.extend(others.map(|error| Finding::of("interrupted", error)));
+    doctor.findings.extend(others.map(|error| Finding::of(FindingKind::Interrupted, error)));
     Ok(())
 }
 
@@ -71,7 +72,7 @@ pub(super) fn unsaved_turn(home: &Home, record: &TreeRecord) -> Option<Finding> 
     }
     let cause = direct::unsaved_turn(home, record).unwrap_or_else(|error| Some(error.message))?;
     let handle = record.handle();
-    Some(Finding::about(record, "unsaved-turn", cause).hint(hint![
+    Some(Finding::about(record, FindingKind::UnsavedTurn, cause).hint(hint![
         "once that is fixed, ",
         Verb::Apply.on(handle).with(Flag::Undo),
         " undoes its work; ",

@@ -6,7 +6,7 @@ use std::time::Duration;
 use withy_store::TreeRecord;
 
 use super::examination::Doctor;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use crate::base::{IoContext, Result, files, locks};
 use crate::ops::remove::require_unoccupied;
 use crate::tree::own_branch;
@@ -30,7 +30,7 @@ pub(super) fn find_stale_locks(doctor: &mut Doctor<'_>, record: &TreeRecord, adm
             return;
         }
         let what = format!("a killed git process left {}", lock.display());
-        doctor.add_fixable(Finding::about(record, "stale-lock", what), || {
+        doctor.add_repairable(Finding::about(record, FindingKind::StaleLock, what), || {
             require_no_processes(record).and_then(|()| files::remove(&lock))
         });
     }

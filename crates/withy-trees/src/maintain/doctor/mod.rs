@@ -28,22 +28,22 @@ use snapshots::examine_snapshots;
 use sources::find_moved_sources;
 use trees::examine_trees;
 
-pub use finding::Finding;
+pub use finding::{Finding, FindingKind};
 pub(crate) use records::lost_records;
 pub(crate) use salvage::{Accepts, abandon_interrupted, remove_remains};
 
-/// Finds every inconsistency. If `fixes` is set, fixes those that are `expected` and provably
-/// safe to fix.
-#[tracing::instrument(name = "doctor", level = "debug", skip_all, fields(fixes))]
+/// Finds every inconsistency. If `repairs` is set, repairs those that are `expected` and provably
+/// safe to repair.
+#[tracing::instrument(name = "doctor", level = "debug", skip_all, fields(repairs))]
 pub(crate) fn examine(
     cx: &Context,
     here: Option<&Path>,
-    fixes: bool,
+    repairs: bool,
     expected: &Expected,
 ) -> Result<Vec<Finding>> {
-    let damaged = |line| Finding::new("damaged-database", line).hint(rebuild_hint());
+    let damaged = |line| Finding::new(FindingKind::DamagedDatabase, line).hint(rebuild_hint());
     let findings = cx.store.integrity_errors()?.into_iter().map(damaged).collect();
-    let mut doctor = Doctor { cx, here, fixes, expected, findings, found_trees: Vec::new() };
+    let mut doctor = Doctor { cx, here, repairs, expected, findings, found_trees: Vec::new() };
     let lost = find_lost_records(&mut doctor)?;
     let moved = find_moved_sources(&mut doctor)?;
     find_moved_home(&mut doctor)?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use withy_store::{EventKind, TreeRecord};
 
 use super::examination::{Doctor, changed_meanwhile};
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use super::homes::original_home;
 use super::locate::{entries, git_dir_of, is_tree_dir, paths_in_this_home};
 use super::salvage::{lost_and_found, recover_worktree};
@@ -18,7 +18,7 @@ use crate::ops::remove::trash::{Trash, empty_trash_of};
 use crate::provision::spare::spare_folders;
 use crate::tree::{TOKEN_FILE, admin_path, gitlink, trees_root};
 
-/// Reports trash that could not be emptied. When fixing, tries to empty it first.
+/// Reports trash that could not be emptied. When repairing, tries to empty it first.
 pub(super) fn examine_trash(doctor: &mut Doctor<'_>) -> Result<()> {
     let cx = doctor.cx;
     let store = &cx.store;
@@ -26,7 +26,7 @@ pub(super) fn examine_trash(doctor: &mut Doctor<'_>) -> Result<()> {
         let record = cx.record(&id)?;
         let hint =
             hint![Verb::Rm.on(record.handle()).with(Flag::Force), " sets that directory aside"];
-        let problem = if doctor.fixes {
+        let problem = if doctor.repairs {
             let lease = doctor.wait_for_lease(&id);
             lease
                 .and_then(|lease| {
@@ -43,7 +43,7 @@ pub(super) fn examine_trash(doctor: &mut Doctor<'_>) -> Result<()> {
         let displaced = store.trash_of::<Trash>(&id)?.into_iter().next().filter(|trash| {
             !record.state.is_gone() && problem.code != Code::InUse && trash.holds_tree()
         });
-        let finding = Finding { tree: Some(id), ..Finding::of("trash", problem) };
+        let finding = Finding { tree: Some(id), ..Finding::of(FindingKind::Trash, problem) };
         match displaced {
             Some(trash) => set_displaced_aside(doctor, finding, &record, &trash),
             None => doctor.findings.push(finding.hint(hint)),
@@ -66,7 +66,7 @@ fn set_displaced_aside(
     let place = if dir.starts_with(cx.home.path()) { aside.as_path() } else { dir };
     let finding =
         finding.note(format_args!("Its files are yours to keep, in {}.", place.display()));
-    doctor.add_fixable(finding, || {
+    doctor.add_repairable(finding, || {
         if !trash.holds_tree() {
             return Err(changed_meanwhile());
         }
@@ -103,7 +103,7 @@ pub(super) fn find_orphans(doctor: &mut Doctor<'_>, lost: &[TreeRecord]) -> Resu
     for id in store.trees_with_trash()? {
         known.extend(store.trash_of::<Trash>(&id)?.iter().map(|trash| trash.path.as_path().into()));
     }
-    // Until a moved or copied home is fixed, its records point to the former one.
+    // Until a moved or copied home is repaired, its records point to the former one.
     let is_former = |path: &&PathBuf| !path.exists() || original_home(cx, path).is_some();
     let former = known.iter().filter(is_former);
     let moved: Vec<_> = former.flat_map(|path| paths_in_this_home(cx, path)).collect();
@@ -146,7 +146,7 @@ fn report_worktree(doctor: &mut Doctor<'_>, admin: &Path, removed: Option<&TreeR
         && is_stale()
     {
         let what = format!("it has been removed, but git still has a worktree {place} for it");
-        doctor.add_fixable(Finding::about(record, "orphaned", what), || {
+        doctor.add_repairable(Finding::about(record, FindingKind::Orphaned, what), || {
             let _administering = lock_worktrees(&cx.home, &cx.git, &record.repo)?;
             if !is_stale() || cx.store.trees_with_intent()?.contains(&record.id) {
                 return Err(changed_meanwhile());
@@ -159,9 +159,9 @@ fn report_worktree(doctor: &mut Doctor<'_>, admin: &Path, removed: Option<&TreeR
     }
     let message =
         format!("git has a worktree {place} that Withy made, but this home has no record of");
-    let finding = Finding::new("orphaned", message);
+    let finding = Finding::new(FindingKind::Orphaned, message);
     if path.starts_with(own_root(&cx.home)) {
-        doctor.add_fixable(finding, || recover_worktree(cx, admin, &path));
+        doctor.add_repairable(finding, || recover_worktree(cx, admin, &path));
     } else {
         doctor.findings.push(finding.hint(hint![
             "it may belong to another WITHY_HOME; if not, ",
@@ -184,20 +184,20 @@ fn report_dir(doctor: &mut Doctor<'_>, path: &Path) {
         is_own && id.is_some_and(|id| id.parse::<withy_store::Id>().is_ok())
     };
     if is_own && path.is_dir() && entries(path).next().is_none() {
-        let finding = Finding::new("orphaned", format!("{message}; it is empty"));
-        doctor.add_fixable(finding, || fs::remove_dir(path).at("remove", path));
+        let finding = Finding::new(FindingKind::Orphaned, format!("{message}; it is empty"));
+        doctor.add_repairable(finding, || fs::remove_dir(path).at("remove", path));
     } else if is_named([".spare-", ".template-"]) {
-        let finding = Finding::new("orphaned", format!("{message}; it was a spare"));
-        doctor.add_fixable(finding, || files::remove_dir_all(path));
+        let finding = Finding::new(FindingKind::Orphaned, format!("{message}; it was a spare"));
+        doctor.add_repairable(finding, || files::remove_dir_all(path));
     } else if is_named([".trash-", ".restore-"]) {
         let aside = lost_and_found(&cx.home, name.trim_start_matches('.'));
         let message = format!("{message}; it belongs in {}", aside.display());
-        doctor.add_fixable(Finding::new("orphaned", message), || {
+        doctor.add_repairable(Finding::new(FindingKind::Orphaned, message), || {
             files::create_parent(&aside).and_then(|()| files::rename(path, &aside))
         });
     } else {
         let hint = "nothing shows that it is Withy's; move it to a place of your own";
-        doctor.findings.push(Finding::new("orphaned", message).hint(hint));
+        doctor.findings.push(Finding::new(FindingKind::Orphaned, message).hint(hint));
     }
 }
 

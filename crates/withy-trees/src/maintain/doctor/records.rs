@@ -4,9 +4,9 @@ use withy_os::LogFailure;
 use withy_store::{Id, Name, Store, TreeRecord, TreeState};
 
 use super::examination::Doctor;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use super::locate::locate;
-use crate::base::{Code, Context, Error, Flag, Result, Verb};
+use crate::base::{Code, Context, Error, Flag, Result, Verb, hint};
 use crate::snapshot::{self, Reason};
 use crate::tree::record_file::{self, read_record_file};
 
@@ -28,9 +28,8 @@ pub(crate) fn lost_records(cx: &Context) -> Result<Option<Error>> {
         1 => ("a tree or job".into(), "it"),
         many => (format!("{many} trees or jobs"), "them"),
     };
-    let doctor = Verb::Doctor.with(Flag::Yes);
-    let message = format!("the database has lost {what}; {doctor} brings {them} back");
-    Ok(Some(Error::failed(Code::LostRecord, message)))
+    let hint = hint![Verb::Doctor.with(Flag::Yes), format!(" brings {them} back")];
+    Ok(Some(Error::failed(Code::LostRecord, format!("the database has lost {what}")).hint(hint)))
 }
 
 /// Finds the trees that the database has lost, and returns their records.
@@ -45,7 +44,7 @@ pub(super) fn find_lost_records(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecor
                 Err(error) => {
                     let dir = cx.home.data(&id);
                     let hint = format!("put a backup there, or move {} away", dir.display());
-                    doctor.findings.push(Finding::of("lost-record", error).hint(hint));
+                    doctor.findings.push(Finding::of(FindingKind::LostRecord, error).hint(hint));
                 }
             },
         }
@@ -60,8 +59,8 @@ pub(super) fn find_lost_records(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecor
         );
         // A runner may hold the lease, and it is not needed: nothing else writes a missing
         // record.
-        let finding = Finding::about(record, "lost-record", what);
-        doctor.findings.push(finding.mend(doctor.fixes, doctor.expected, || {
+        let finding = Finding::about(record, FindingKind::LostRecord, what);
+        doctor.findings.push(finding.with_repair(doctor.repairs, doctor.expected, || {
             let mut record = record.clone();
             if !record.state.is_gone() {
                 record.name = free_name(&cx.store, &record)?;

@@ -24,7 +24,7 @@ use crate::tree::{
 const MAX_CANDIDATES: usize = 256;
 
 /// Creates new git data for a tree. Every step is idempotent. The token is written last, so that
-/// `doctor` finds an interrupted fix again.
+/// `doctor` finds an interrupted repair again.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -> Result<()> {
     if cx.record(&record.id)? != *record || !is_tree_dir(&record.path, proof) {

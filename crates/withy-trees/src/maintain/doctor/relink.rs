@@ -16,7 +16,7 @@ use crate::tree::record_file::write_record_file;
 use crate::tree::{admin_path, has_token};
 
 /// Makes the record, the tree and its git data agree on the paths and the proof in `now`. The
-/// record is written last, so that `doctor` finds an interrupted fix again.
+/// record is written last, so that `doctor` finds an interrupted repair again.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %now.id))]
 pub(super) fn relink(cx: &Context, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
     let live = if now.state.is_gone() { None } else { now.proof.as_ref() };

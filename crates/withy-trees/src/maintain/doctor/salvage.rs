@@ -69,7 +69,7 @@ pub(crate) fn abandon_interrupted(
 }
 
 /// Handles the cases of a forced removal that an ordinary removal cannot. Returns whether the
-/// removal is done. If not, the tree is intact again, or `doctor` can fix it.
+/// removal is done. If not, the tree is intact again, or `doctor` can repair it.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn remove_remains(cx: &Context, lease: &Lease, accepts: Accepts<'_>) -> Result<bool> {
     let record = cx.record(lease.id())?;

@@ -8,7 +8,7 @@ use withy_git::Git;
 use withy_store::TreeRecord;
 
 use super::examination::Doctor;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use crate::base::{Code, Error, Result};
 use crate::snapshot::{
     self, Digest, History, ObjectStore, PINS, Snapshot, backup, missing_snapshot_error, pin_prefix,
@@ -58,7 +58,7 @@ pub(super) fn examine_snapshots(doctor: &mut Doctor<'_>) -> Result<()> {
         }
         let about = |error: Error| Finding {
             hint: error.hint,
-            ..Finding::about(&record, "damaged-snapshot", error.message)
+            ..Finding::about(&record, FindingKind::DamagedSnapshot, error.message)
         };
         doctor.findings.extend(errors.into_iter().map(about));
     }
@@ -80,7 +80,7 @@ fn examine_snapshot(
         snapshot.backup.as_ref().map(|backup| backup.all_digests(object_store)).transpose()?;
     for digest in files.chain(packs.into_iter().flatten()) {
         let read = || {
-            if doctor.fixes {
+            if doctor.repairs {
                 object_store.check(digest)
             } else {
                 object_store.copy_to(digest, io::sink())
@@ -117,7 +117,7 @@ fn examine_snapshot(
             "the refs of the snapshot {} were deleted, so `git gc` may delete its commits",
             snapshot.id
         );
-        doctor.add_fixable(Finding::about(record, "unpinned", what), || {
+        doctor.add_repairable(Finding::about(record, FindingKind::Unpinned, what), || {
             Ok(match needs {
                 Some(needs) => git.pin_all(&prefix, needs),
                 None => git.keep(&prefix, &objects),

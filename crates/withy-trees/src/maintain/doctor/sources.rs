@@ -7,7 +7,7 @@ use withy_git::Repository;
 use withy_store::{TreeRecord, TreeState};
 
 use super::examination::Doctor;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use super::locate::git_dir_of;
 use super::relink::relink;
 use crate::base::{Context, Result};
@@ -41,7 +41,7 @@ pub(super) fn find_moved_sources(doctor: &mut Doctor<'_>) -> Result<Vec<TreeReco
             record.source.display(),
             moved.source.display()
         );
-        doctor.add_fixable(Finding::about(&record, "moved-source", what), || {
+        doctor.add_repairable(Finding::about(&record, FindingKind::MovedSource, what), || {
             cx.store.transaction(|| cx.store.move_repository(&record, &moved))?;
             relink(cx, &record, &moved)
         });

@@ -9,7 +9,7 @@ use withy_os::{Dir, file};
 use withy_store::{Proof, TreeRecord, TreeState};
 
 use super::examination::Doctor;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use super::locate::{git_dir_of, is_tree_dir, locate};
 use super::locks::find_stale_locks;
 use super::register::{find_base, register_again};
@@ -44,7 +44,7 @@ fn examine_record(
     {
         let what = format!("creating {} failed", path.display());
         let hint = hint![Verb::Rm.on(record.handle()), " saves and removes what is there"];
-        doctor.findings.push(Finding::about(&record, "incomplete", what).hint(hint));
+        doctor.findings.push(Finding::about(&record, FindingKind::Incomplete, what).hint(hint));
     }
     // A tree with an intent may be in the middle of a move.
     if record.state == TreeState::Pending
@@ -75,7 +75,7 @@ fn report_missing_source(doctor: &mut Doctor<'_>, record: &TreeRecord) {
         return;
     };
     let what = format!("its repository {} is gone", record.repo.display());
-    doctor.findings.push(Finding::about(record, "missing-source", what).hint(hint![
+    doctor.findings.push(Finding::about(record, FindingKind::MissingSource, what).hint(hint![
         "run ",
         Verb::Doctor.with(Flag::Yes).in_terminal(),
         format!(" in its new place, or in a new clone at {}; otherwise, ", record.source.display()),
@@ -83,7 +83,7 @@ fn report_missing_source(doctor: &mut Doctor<'_>, record: &TreeRecord) {
     ]));
 }
 
-/// Checks the tree's path, and updates `record` if that is fixed. Returns whether `record` then
+/// Checks the tree's path, and updates `record` if that is repaired. Returns whether `record` then
 /// points at the tree.
 fn check_tree_path(doctor: &mut Doctor<'_>, record: &mut TreeRecord) -> Result<bool> {
     let cx = doctor.cx;
@@ -94,9 +94,9 @@ fn check_tree_path(doctor: &mut Doctor<'_>, record: &mut TreeRecord) -> Result<b
     let path = record.path.display().to_string();
     let Some(found) = locate(cx, record, &proof, doctor.here) else {
         let (kind, what) = if files::exists(&record.path)? {
-            ("replaced", format!("{path} is not the directory that Withy made"))
+            (FindingKind::Replaced, format!("{path} is not the directory that Withy made"))
         } else {
-            ("missing", format!("{path} is gone"))
+            (FindingKind::Missing, format!("{path} is gone"))
         };
         let handle = record.handle();
         let hint = hint![
@@ -114,10 +114,14 @@ fn check_tree_path(doctor: &mut Doctor<'_>, record: &mut TreeRecord) -> Result<b
         return Ok(false);
     };
     let finding = if found == record.path {
-        Finding::about(record, "copied", format_args!("{path} is a copy, as from a backup"))
+        Finding::about(
+            record,
+            FindingKind::Copied,
+            format_args!("{path} is a copy, as from a backup"),
+        )
     } else {
         let what = format!("it has moved from {path} to {}", found.display());
-        Finding::about(record, "moved", what)
+        Finding::about(record, FindingKind::Moved, what)
     };
     let dir_id = Dir::open(&found).and_then(|dir| dir.own_stat()).at("read", &found)?.id;
     let mut now = record.clone();
@@ -126,9 +130,9 @@ fn check_tree_path(doctor: &mut Doctor<'_>, record: &mut TreeRecord) -> Result<b
         now.proof = Some(Proof { folder: dir_id, ..proof });
     }
     doctor.found_trees.push(now.path.clone());
-    let is_fixed = doctor.add_fixable(finding, || relink(cx, record, &now));
+    let is_repaired = doctor.add_repairable(finding, || relink(cx, record, &now));
     *record = cx.record(&record.id)?;
-    Ok(is_fixed)
+    Ok(is_repaired)
 }
 
 fn examine_git_data(
@@ -147,7 +151,7 @@ fn examine_git_data(
             record.path.display(),
             admin.display()
         );
-        let finding = Finding::about(record, "unregistered", what).hint(set_aside);
+        let finding = Finding::about(record, FindingKind::Unregistered, what).hint(set_aside);
         // Someone else has turned it into their own worktree or repository.
         let is_taken = record.path.join(".git").is_dir()
             || git_dir_of(&record.path).is_some_and(|other| {
@@ -159,7 +163,7 @@ fn examine_git_data(
         if is_taken {
             doctor.findings.push(finding);
         } else {
-            doctor.add_fixable(finding, || register_again(cx, record, proof));
+            doctor.add_repairable(finding, || register_again(cx, record, proof));
         }
         return Ok(());
     }
@@ -172,9 +176,10 @@ fn examine_git_data(
     }
     if git.present(slice::from_ref(&record.base)).is_ok_and(|found| found.is_empty()) {
         let what = format!("its repository has lost its base {}", record.base.short());
-        doctor.add_fixable(Finding::about(record, "missing-base", what).hint(set_aside), || {
-            find_base(cx, record).map(drop)
-        });
+        doctor.add_repairable(
+            Finding::about(record, FindingKind::MissingBase, what).hint(set_aside),
+            || find_base(cx, record).map(drop),
+        );
     } else {
         bases.insert(key);
     }
@@ -188,7 +193,7 @@ fn examine_links(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
     let lock = admin.join("locked");
     if !lock.exists() {
         let what = "git may prune it, because it has been unlocked";
-        doctor.add_fixable(Finding::about(record, "unlocked", what), || {
+        doctor.add_repairable(Finding::about(record, FindingKind::Unlocked, what), || {
             file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)
         });
     }
@@ -198,7 +203,7 @@ fn examine_links(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
         return;
     }
     let what = "its `.git` and its git data do not point to each other";
-    let finding = Finding::about(record, "unlinked", what);
+    let finding = Finding::about(record, FindingKind::Unlinked, what);
     if record.path.join(".git").is_dir() {
         doctor.findings.push(finding.hint(hint![
             "it has become a repository of its own; rename that `.git` and run ",
@@ -207,6 +212,6 @@ fn examine_links(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
             Verb::Rm.on(record.handle())
         ]));
     } else {
-        doctor.add_fixable(finding, || relink(cx, record, record));
+        doctor.add_repairable(finding, || relink(cx, record, record));
     }
 }

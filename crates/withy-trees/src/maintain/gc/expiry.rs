@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use withy_store::{Event, EventKind, Store, TreeRecord, TreeState};
 
 use super::only_copy::find_unique_work;
-use crate::base::{Context, Result};
+use crate::base::{Context, Flag, Hint, Result, Verb, hint};
 use crate::snapshot::{self, Backup, Reason, Snapshot};
 use crate::tree;
 
@@ -22,11 +22,15 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// The command line that gives it up.
-    pub fn how_to_give_up(&self) -> String {
+    /// Returns the advice on how to delete the snapshot anyway.
+    pub fn how_to_give_up(&self) -> Hint {
         let handle = self.tree.handle();
-        let forget = format!("withy forget {handle} --force");
-        if self.tree.state.is_gone() { forget } else { format!("withy rm {handle} && {forget}") }
+        let forget = hint![Verb::Forget.on(handle).with(Flag::Force), " gives it up"];
+        if self.tree.state.is_gone() {
+            forget
+        } else {
+            hint!["After ", Verb::Rm.on(handle), ", ", forget]
+        }
     }
 }
 

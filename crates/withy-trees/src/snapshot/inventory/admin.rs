@@ -1,7 +1,6 @@
 //! Reading a worktree's admin directory, and collecting the git object ids that its files mention.
 
 use std::collections::{BTreeSet, HashSet};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;

@@ -4,7 +4,6 @@
 //! reach.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 
 use withy_git::Oid;
 use withy_os::Kind;

@@ -1,7 +1,6 @@
 //! The inventory of a tree, and selecting what a snapshot saves of it.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;

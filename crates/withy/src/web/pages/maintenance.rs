@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use withy_jobs::Result;
 use withy_trees::Collected;
 
-use super::widgets::{action, bar, dialog_footer, empty, error, problem, prose};
+use super::widgets::{action, advice, bar, dialog_footer, empty, error, problem, prose};
 use super::{Call, NoQuery};
 use crate::term::convoy::repo_name;
 use crate::term::{count, sanitize};
@@ -68,7 +68,7 @@ pub(super) fn gc(call: &Call, _: NoQuery) -> Result<Markup> {
                     a href={ "/trees/" (kept.tree.id) } { (kept.tree.name) }
                     span.muted.grow {
                         "its snapshot (" (ByteSize(kept.bytes)) ") is kept: it has the only copy of " (sanitize(&kept.work)) ". "
-                        code { (kept.how_to_give_up()) } " gives it up"
+                        (advice(&kept.how_to_give_up()))
                     }
                 }
             }
@@ -82,7 +82,7 @@ pub(super) fn gc(call: &Call, _: NoQuery) -> Result<Markup> {
 pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
     let can_repair = "Doctor can repair this".into();
     let diagnosis = call.service.doctor(false)?;
-    let mendable = diagnosis.findings.iter().filter(|finding| finding.mendable).count();
+    let repairable = diagnosis.findings.iter().filter(|finding| finding.repairable).count();
     Ok(html! {
         h2 { "What doctor finds" }
         dl.fields {
@@ -90,8 +90,8 @@ pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
                 dt { (program.name) } dd { @match &program.version { Some(version) => (sanitize(version)), None => span.muted { "not available" } } }
             }
         }
-        @for finding in &diagnosis.findings { (problem(&finding.message, if finding.mendable { Some(&can_repair) } else { finding.hint.as_ref() })) }
+        @for finding in &diagnosis.findings { (problem(&finding.message, if finding.repairable { Some(&can_repair) } else { finding.hint.as_ref() })) }
         @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is intact." } }
-        (dialog_footer(html! { @if mendable > 0 { (action("/doctor", &format!("Repair {}", count(mendable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
+        (dialog_footer(html! { @if repairable > 0 { (action("/doctor", &format!("Repair {}", count(repairable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
     })
 }
