@@ -40,8 +40,9 @@ pub use withy_trees::{
 };
 
 pub use agent::profile::Availability;
-pub use api::{Service, set_config, unset_config};
-pub use check::request::NewCheck;
+pub use api::*;
+pub use check::request::CheckRequest;
+
 pub use config::{Edited, Origin, Scope, Setting, settings};
 pub use daemon::supervisor::supervise;
 pub use daemon::{Daemon, Role};
@@ -74,6 +75,6 @@ pub use work::launch::Launched;
 pub use work::launch::plan::{Plan, PlannedRepo, StartPoint};
 pub use work::pull_request::{Forge, NewPullRequest, PullOutcome, PullRequest};
 pub use work::restore::RestoreOptions;
-pub use work::send::NewMessage;
 pub use work::sync::{NewSync, SyncOutcome, SyncReport};
 pub use work::template::Template;
+pub use work::wait::WaitRequest;

@@ -5,7 +5,7 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use withy_store::TreeRecord;
+use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Error, Result, save_before_check};
 
 use super::plan::{no_check_error, plan_check, plan_repeat};
@@ -19,8 +19,7 @@ use crate::state::lease::lease_without_survivors;
 
 /// A check to run in existing trees.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct NewCheck {
+pub struct CheckRequest {
     /// Defaults to the job's own check, or else the tree's last.
     pub command: Option<CheckCommand>,
     pub timeout: Option<Duration>,
@@ -32,7 +31,7 @@ pub struct NewCheck {
 pub(crate) fn check(
     cx: &Context,
     tree: &TreeRecord,
-    new: &NewCheck,
+    request: &CheckRequest,
     on_start: impl FnOnce(&Check, LogReader),
 ) -> Result<Check> {
     cx.caller.cancel.check().map_err(|_| Error::failed(Code::Cancelled, "it was not checked"))?;
@@ -44,9 +43,9 @@ pub(crate) fn check(
     if tree.is_direct() {
         cx.trees.require_no_direct_job(tree)?;
     }
-    let plan = match &new.command {
-        Some(command) => plan_check(cx, &tree.repository(), command, new.timeout)?,
-        None => plan_repeat(cx, tree, new.timeout)?,
+    let plan = match &request.command {
+        Some(command) => plan_check(cx, &tree.repository(), command, request.timeout)?,
+        None => plan_repeat(cx, tree, request.timeout)?,
     };
     let saved = tree.is_direct().then(|| save_before_check(&cx.trees, &lease)).transpose()?;
     Ok(run_check(cx, &lease, plan, CheckOrigin::Caller(caller.as_ref()), saved, on_start)?.check)
@@ -57,10 +56,10 @@ pub(crate) fn check(
 pub(crate) fn check_all(
     cx: &Context,
     trees: &[TreeRecord],
-    new: &NewCheck,
+    request: &CheckRequest,
     mut on_end: impl FnMut(&TreeRecord, &Result<Check>),
 ) -> Vec<Result<Check>> {
-    let limit = new.limit.map_or(cx.config.limits().global as usize, NonZeroUsize::get);
+    let limit = request.limit.map_or(cx.config.limits().global as usize, NonZeroUsize::get);
     let queue = Mutex::new(trees.iter().enumerate());
     let caller = &cx.caller;
     let work = |sender: mpsc::Sender<_>| {
@@ -69,7 +68,7 @@ pub(crate) fn check_all(
         let next = || queue.lock().ok()?.next();
         while let Some((position, tree)) = next() {
             let cx = cx.as_ref().map_err(Error::clone);
-            let outcome = cx.and_then(|cx| check(cx, tree, new, |_, _| ()));
+            let outcome = cx.and_then(|cx| check(cx, tree, request, |_, _| ()));
             let _ = sender.send((position, outcome));
         }
     };
@@ -88,4 +87,15 @@ pub(crate) fn check_all(
 pub(crate) fn check_output(cx: &Context, tree: &TreeRecord) -> Result<LogReader> {
     check_record(cx.store(), &tree.id)?.ok_or_else(|| no_check_error(tree))?;
     Ok(check_log(&cx.home().data(&tree.id)).read())
+}
+
+/// Returns the trees of `convoy` that can be checked: those that exist, and whose job has ended.
+pub(crate) fn checkable(cx: &Context, convoy: &Id) -> Result<Vec<TreeRecord>> {
+    let mut checkable = Vec::new();
+    for tree in cx.store().trees_of_convoy(convoy.as_str())? {
+        if !tree.state.is_gone() && cx.require_job(&tree.id)?.status.has_ended() {
+            checkable.push(tree);
+        }
+    }
+    Ok(checkable)
 }

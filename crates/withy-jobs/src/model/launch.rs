@@ -13,7 +13,6 @@ use super::check_plan::CheckCommand;
 /// Where and how a new tree is created.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Placement {
     pub name: Option<Name>,
     /// What to start from, if not the source's HEAD.

@@ -21,13 +21,12 @@ use crate::state::transitions::reopen_job;
 
 /// What to tell a job.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct NewMessage {
-    pub text: String,
-    pub attach: Vec<PathBuf>,
+pub(crate) struct NewMessage {
+    pub(crate) text: String,
+    pub(crate) attach: Vec<PathBuf>,
     /// The access and the reviewer apply from the turn that takes the message.
-    pub access: Option<Access>,
-    pub reviewer: Option<Reviewer>,
+    pub(crate) access: Option<Access>,
+    pub(crate) reviewer: Option<Reviewer>,
 }
 
 /// Sends a job a message: in its running turn if the agent can take it there, else in the next.

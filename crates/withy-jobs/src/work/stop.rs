@@ -38,13 +38,8 @@ pub(crate) fn stoppable(cx: &Context) -> Result<Vec<TreeRecord>> {
     jobs.iter().map(|job| &job.id).chain(&checked).map(|id| cx.trees.record(id)).collect()
 }
 
-/// Asks a tree's job and check to stop, without waiting. Returns whether either was still
-/// running.
-pub(crate) fn request_stop(cx: &Context, id: &Id) -> Result<bool> {
-    request_stops(cx, std::slice::from_ref(id))?.remove(0)
-}
-
-/// Like [`request_stop`] for many at once, so that none starts in the slot of another.
+/// Asks the jobs and checks of `ids` to stop, without waiting. Returns for each whether either was
+/// still running.
 pub(crate) fn request_stops(cx: &Context, ids: &[Id]) -> Result<Vec<Result<bool>>> {
     let mut unfinished = Vec::new();
     let look = |id: &Id| {

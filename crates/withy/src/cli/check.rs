@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::json;
 use withy_agents::Event;
 use withy_jobs::{
-    ActivityKind, Check, CheckCommand, CheckState, Chosen, Chunk, Code, Error, LogReader, NewCheck,
-    Pick, Result,
+    ActivityKind, Check, CheckCommand, CheckRequest, CheckState, Chosen, Chunk, Code, Error, Flag,
+    LogReader, Pick, Result, Verb, hint,
 };
 use withy_os::Cancel;
 use withy_store::TreeRecord;
@@ -56,28 +56,30 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let chosen = args.attempts.choose(context, pick)?.chosen;
     if chosen.is_empty() {
         return Err(Error::failed(Code::NoAttempt, "no attempt is left to check")
-            .hint("`withy ls --all` lists them"));
+            .hint(hint![Verb::Ls.with(Flag::All), " lists them"]));
     }
     let words: Vec<_> = args.command.iter().map(|word| word.as_os_str().into()).collect();
     let words = (!words.is_empty()).then_some(CheckCommand::Words(words));
-    let mut new = NewCheck::default();
-    new.command = args.preset.map(CheckCommand::Preset).or(words);
-    (new.timeout, new.limit) = (args.timeout, args.limit);
+    let request = CheckRequest {
+        command: args.preset.map(CheckCommand::Preset).or(words),
+        timeout: args.timeout,
+        limit: args.limit,
+    };
 
     context.catch_interrupts()?;
     let outcomes = match &chosen[..] {
         [Chosen { tree, .. }] => {
             let tree = tree.as_ref().map_err(Error::clone)?;
             let check =
-                context.with_trust_prompt(Some(&tree.source), || one(context, tree, &new))?;
+                context.with_trust_prompt(Some(&tree.source), || one(context, tree, &request))?;
             let mut text = Text::default();
             term::check::result(text.put(BOLD, &tree.name).put(PLAIN, ": "), &check, false);
             context.print_unless_json(&text)?;
             vec![Ok(check)]
         }
-        _ => many(context, &chosen, &new),
+        _ => many(context, &chosen, &request),
     };
-    service.caller().cancel.reset();
+    service.cancel().reset();
     if context.json {
         let result = |(one, outcome): (&Chosen, &Result<Check>)| {
             let tree = outcome.clone().and(one.tree.clone());
@@ -100,7 +102,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 /// Checks several trees concurrently, and reports each result with its repository.
-fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Check>> {
+fn many(context: &Context, chosen: &[Chosen], request: &CheckRequest) -> Vec<Result<Check>> {
     let mut trees = Vec::new();
     for Chosen { repo, tree, .. } in chosen {
         match tree.clone() {
@@ -111,19 +113,22 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
     if !trees.is_empty() {
         term::say(format_args!("checking {}", count(trees.len(), "tree")));
     }
-    let outcomes = context.service.check_all(&trees, new, |tree, outcome| {
-        let (name, place) = (&tree.name, format!(" in {}: ", tree.source.display()));
+    let outcomes = context.service.check_all(&trees, request, |tree, outcome| {
+        let name = &tree.name;
+        let source = tree.source.display();
         match outcome {
             Ok(check) => {
                 let mut text = Text::default();
-                term::check::result(text.put(BOLD, name).put(DIM, place), check, true);
+                term::check::result(
+                    text.put(BOLD, name).put(DIM, format_args!(" in {source}: ")),
+                    check,
+                    true,
+                );
                 context.print_unless_json(&text).unwrap_or_else(term::warn);
             }
             Err(error) if error.code == Code::Cancelled => {}
             Err(error) => {
-                let mut error = error.clone();
-                error.message = format!("{name}{place}{}", error.message);
-                term::report(&error);
+                term::report(&error.clone().during(format_args!("{name} in {source}")));
             }
         }
     });
@@ -139,9 +144,10 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
 }
 
 /// Checks one tree and streams its output. Printing has its own thread, because it can block forever.
-fn one(context: &Context, tree: &TreeRecord, new: &NewCheck) -> Result<Check> {
-    let ((is_running, has_ended), mut printer) = (mpsc::channel(), None);
-    let checked = context.service.check(tree, new, |check, output| {
+fn one(context: &Context, tree: &TreeRecord, request: &CheckRequest) -> Result<Check> {
+    let (is_running, has_ended) = mpsc::channel();
+    let mut printer = None;
+    let checked = context.service.check(tree, request, |check, output| {
         let line = format!("checking {}: {}", tree.name, check.command);
         printer = Some(thread::spawn(move || {
             term::say(line);
@@ -150,7 +156,7 @@ fn one(context: &Context, tree: &TreeRecord, new: &NewCheck) -> Result<Check> {
     });
     drop(is_running);
     let is_done = || Ok::<_, Error>(printer.iter().all(|it| it.is_finished()).then_some(()));
-    if context.service.caller().cancel.poll(is_done).is_err() {
+    if context.service.cancel().poll(is_done).is_err() {
         let _ = Cancel::default().within(OUTPUT_TIMEOUT).poll(is_done);
     }
     checked

@@ -9,8 +9,8 @@ use withy_jobs::{Chosen, Code, Entry, Result, Selection, Service};
 use withy_store::{JobStatus, TreeRecord};
 use withy_trees::IoContext;
 
-use super::error_json;
 use super::exit::combined_exit_code;
+use super::{error_json, prompt};
 use crate::term::{self, PLAIN, Text, count, summary};
 
 #[derive(Debug)]
@@ -42,11 +42,35 @@ impl Context {
         trees: &[TreeRecord],
         mut act: impl FnMut(&TreeRecord) -> Result<T>,
     ) -> Result<ExitCode> {
-        let (mut results, mut errors, mut left) = (Vec::new(), Vec::new(), Vec::new());
-        for tree in trees {
-            results.push(match act(tree) {
+        self.conclude_each(trees.iter().map(|tree| (tree, act(tree))))
+    }
+
+    /// Like [`Self::for_each`], for an operation that has returned one result for each of `trees`.
+    pub(super) fn report_each<R, T: Serialize>(
+        &self,
+        trees: &[TreeRecord],
+        results: Vec<Result<R>>,
+        report: impl Fn(&TreeRecord, R) -> T,
+    ) -> Result<ExitCode> {
+        let reported = trees
+            .iter()
+            .zip(results)
+            .map(|(tree, result)| (tree, result.map(|value| report(tree, value))));
+        self.conclude_each(reported)
+    }
+
+    fn conclude_each<'a, T: Serialize>(
+        &self,
+        outcomes: impl ExactSizeIterator<Item = (&'a TreeRecord, Result<T>)>,
+    ) -> Result<ExitCode> {
+        let total = outcomes.len();
+        let mut results = Vec::new();
+        let mut errors = Vec::new();
+        let mut left = Vec::new();
+        for (tree, outcome) in outcomes {
+            results.push(match outcome {
                 Ok(result) => json!(result),
-                Err(error) if trees.len() == 1 => return Err(error),
+                Err(error) if total == 1 => return Err(error),
                 Err(error) => {
                     term::report(&error);
                     let result = error_json(&error);
@@ -59,9 +83,9 @@ impl Context {
         if self.json {
             term::print_json(&results)?;
         }
-        let done = trees.len() - errors.len();
+        let done = total - errors.len();
         if !errors.is_empty() {
-            term::say(format_args!("{done} of {} done; not {}", trees.len(), left.join(", ")));
+            term::say(format_args!("{done} of {total} done; not {}", left.join(", ")));
         }
         Ok(combined_exit_code(done, &errors))
     }
@@ -189,21 +213,6 @@ impl Context {
         dir: Option<&Path>,
         attempt: impl Fn() -> Result<T>,
     ) -> Result<T> {
-        loop {
-            let error = match attempt() {
-                Err(error) if term::is_interactive() => error,
-                outcome => return outcome,
-            };
-            let Some(file) = self.service.untrusted_file(&error, dir)? else {
-                return Err(error);
-            };
-            term::say(format_args!("{} is new or has changed:", file.path.display()));
-            super::trust::show(&file);
-            let question = "Trust it, and let it run in this repository's trees?";
-            if !term::confirm(question, &self.service.caller().cancel) {
-                return Err(error);
-            }
-            self.service.trust(&file)?;
-        }
+        prompt::if_interactive(self, |prompt| self.service.with_trust(dir, prompt, attempt))
     }
 }

@@ -37,6 +37,7 @@ mod mcp;
 mod new;
 mod path;
 mod pr;
+mod prompt;
 mod question;
 mod repair_permissions;
 mod restore;

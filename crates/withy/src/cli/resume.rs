@@ -17,11 +17,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let service = &context.service;
-    let named = (!args.names.is_empty()).then(|| service.resolve_all(&args.names)).transpose()?;
-    let resumed = service.resume(named.as_deref())?;
+    let resumed = context.service.resume(&args.names)?;
     match (context.json, resumed.len()) {
-        (true, _) => term::print_json(&service.entries_of(&resumed)?)?,
+        (true, _) => term::print_json(&resumed)?,
         (_, 0) => term::print("No job is waiting to be resumed.")?,
         (_, jobs) => term::print(format_args!("Resumed {}.", count(jobs, "job")))?,
     }

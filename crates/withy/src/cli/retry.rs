@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use withy_jobs::{Code, Result};
+use withy_jobs::{Code, Consent, Result};
 
-use super::Context;
 use super::exit::combined_exit_code;
+use super::{Context, launch, prompt};
 use crate::term;
 
 /// Run a job again, in a fresh tree
@@ -31,10 +31,13 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let trees = service.jobs_to_retry(&args.names)?;
     context.catch_interrupts()?;
-    let (mut plans, mut errors) = (Vec::new(), Vec::new());
+    let consent = Consent { uncommitted_changes: args.yes, loss: args.accept_loss };
+    let mut plans = Vec::new();
+    let mut errors = Vec::new();
     for tree in &trees {
-        let plan = context.with_trust_prompt(Some(&tree.source), || service.plan_retry(tree));
-        match plan.and_then(|plan| context.with_consent(plan, args.yes, &args.accept_loss)) {
+        let plan =
+            prompt::if_interactive(context, |prompt| service.plan_retry(tree, &consent, prompt));
+        match plan.and_then(|plan| launch::require_consent(&plan, &consent).map(|()| plan)) {
             Ok(plan) => plans.push(plan),
             Err(error) if trees.len() == 1 || error.code == Code::Cancelled => return Err(error),
             Err(error) => {
@@ -46,6 +49,6 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if trees.is_empty() {
         term::say("there is nothing to retry: no job has failed without a good attempt beside it");
     }
-    let code = context.launch(&plans, args.background || plans.is_empty())?;
+    let code = launch::run(context, &plans, args.background || plans.is_empty())?;
     Ok(if errors.is_empty() { code } else { combined_exit_code(plans.len(), &errors) })
 }

@@ -4,13 +4,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use withy_agents::Rule;
-use withy_jobs::{CheckCommand, Code, Error, Launch, Result, Work};
-use withy_os::raw::Bytes;
+use withy_jobs::{CheckCommand, Consent, LaunchRequest, Placement, Result, WorkRequest};
 use withy_store::Name;
 
-use super::Context;
 use super::args::{StartOptions, TurnOptions};
 use super::input::{read_task_file, text_or_input};
+use super::{Context, launch, prompt};
 
 /// Run an agent, or a command, in a new tree
 ///
@@ -108,85 +107,59 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let (background, yes, loss) = (args.background, args.yes, args.accept_loss.clone());
-    let launch = args.launch(context)?;
+    let background = args.background;
+    let request = args.into_request()?;
     context.catch_interrupts()?;
-    let plan = context.with_consent(context.plan(launch)?, yes, &loss)?;
-    context.launch(&[plan], background)
+    let plan = prompt::if_interactive(context, |prompt| context.service.plan(&request, prompt))?;
+    launch::require_consent(&plan, &request.consent)?;
+    launch::run(context, &[plan], background)
 }
 
 impl Args {
-    /// The settings of the earlier convoy, or the defaults, with the arguments in their place.
-    fn launch(self, context: &Context) -> Result<Launch> {
-        let service = &context.service;
-        let mut launch = match (self.work(context)?, &self.from) {
-            (work, Some(from)) => {
-                let mut launch = service.settings_to_reuse(from)?;
-                launch.work = work.unwrap_or(launch.work);
-                launch
-            }
-            (work, None) => Launch::new(work.unwrap_or(Work::Task(String::new()))),
-        };
-        let is_for_an_agent = !(self.agent.is_empty() && self.turn.attach.is_empty())
-            || self.model.is_some()
-            || self.turn.reviewer.is_some();
-        if is_for_an_agent && matches!(launch.work, Work::Command { .. }) {
-            let message = "that convoy ran a command, which has no agent, model or attachment";
-            return Err(Error::usage(Code::Usage, message).hint("give a task as well"));
-        }
-        // Agents do not know each other's models.
-        if self.agent.iter().any(|agent| !launch.agents.contains(agent)) {
-            launch.model = None;
-        }
-        let mut repos = self.repo;
-        for group in &self.group {
-            repos.extend(service.group(group)?);
-        }
-        replace(&mut launch.repos, bytes(repos));
-        replace(&mut launch.agents, self.agent);
-        replace(&mut launch.attach, bytes(self.turn.attach));
-        replace(&mut launch.allow, self.allow);
-        self.start.apply_to(&mut launch.placement);
-        launch.placement.name = self.name;
-        launch.attempts = self.attempts.unwrap_or(launch.attempts);
-        launch.limit = self.limit.or(launch.limit);
-        launch.host = self.host.or(launch.host);
-        launch.model = self.model.or(launch.model);
-        launch.access = self.turn.access.or(launch.access);
-        launch.reviewer = self.turn.reviewer.or(launch.reviewer);
-        launch.timeout = self.timeout.or(launch.timeout);
-        let check =
-            self.check.map(CheckCommand::Line).or(self.check_preset.map(CheckCommand::Preset));
-        launch.check = check.or(launch.check);
-        launch.check_timeout = self.check_timeout.or(launch.check_timeout);
-        launch.fixes = self.fix.unwrap_or(launch.fixes);
-        launch.direct |= self.direct;
-        launch.fence &= !self.no_fence;
-        launch.checkpoint &= !self.no_checkpoint;
-        Ok(launch)
+    fn into_request(self) -> Result<LaunchRequest> {
+        let work = self.work()?;
+        let mut placement = Placement { name: self.name, ..Placement::default() };
+        self.start.apply_to(&mut placement);
+        Ok(LaunchRequest {
+            work,
+            from: self.from,
+            repos: self.repo,
+            groups: self.group,
+            host: self.host,
+            agents: self.agent,
+            model: self.model,
+            attach: self.turn.attach,
+            attempts: self.attempts,
+            limit: self.limit,
+            placement,
+            access: self.turn.access,
+            reviewer: self.turn.reviewer,
+            allow: self.allow,
+            timeout: self.timeout,
+            check: self
+                .check
+                .map(CheckCommand::Line)
+                .or(self.check_preset.map(CheckCommand::Preset)),
+            check_timeout: self.check_timeout,
+            fixes: self.fix,
+            direct: self.direct,
+            no_fence: self.no_fence,
+            no_checkpoint: self.no_checkpoint,
+            consent: Consent { uncommitted_changes: self.yes, loss: self.accept_loss },
+        })
     }
 
-    fn work(&self, context: &Context) -> Result<Option<Work>> {
-        let words: Vec<Bytes> = self.command.iter().map(|word| word.as_os_str().into()).collect();
-        if let [program, args @ ..] = &words[..] {
-            return Ok(Some(Work::Command { program: program.clone(), args: args.into() }));
-        }
-        let task = match (&self.task, &self.task_file, &self.template) {
-            (Some(text), ..) => text_or_input(text.clone(), "the task")?,
-            (_, Some(path), _) => read_task_file(path)?,
-            (.., Some(template)) => context.service.template(template)?,
-            _ => return Ok(None),
-        };
-        Ok(Some(Work::Task(task)))
+    fn work(&self) -> Result<Option<WorkRequest>> {
+        Ok(if let Some(text) = &self.task {
+            Some(WorkRequest::Task(text_or_input(text.clone(), "the task")?))
+        } else if let Some(path) = &self.task_file {
+            Some(WorkRequest::Task(read_task_file(path)?))
+        } else if self.command.is_empty() {
+            self.template.clone().map(WorkRequest::Template)
+        } else {
+            Some(WorkRequest::Command(
+                self.command.iter().map(|word| word.as_os_str().into()).collect(),
+            ))
+        })
     }
-}
-
-fn replace<T>(setting: &mut Vec<T>, given: Vec<T>) {
-    if !given.is_empty() {
-        *setting = given;
-    }
-}
-
-fn bytes(paths: Vec<PathBuf>) -> Vec<Bytes> {
-    paths.iter().map(|path| path.as_path().into()).collect()
 }

@@ -2,11 +2,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{NewMessage, Result};
+use withy_jobs::{Result, SendRequest};
 
-use super::Context;
 use super::args::TurnOptions;
 use super::input::text_or_input;
+use super::{Context, prompt};
 use crate::term;
 
 /// Continue a job's conversation, in the same tree
@@ -32,19 +32,22 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let tree = service.resolve(Some(&args.name))?;
-    let mut message = NewMessage::default();
-    (message.text, message.attach) =
-        (text_or_input(args.message, "the message")?, args.turn.attach);
-    (message.access, message.reviewer) = (args.turn.access, args.turn.reviewer);
+    let request = SendRequest {
+        text: text_or_input(args.message, "the message")?,
+        comments: Vec::new(),
+        attach: args.turn.attach,
+        access: args.turn.access,
+        reviewer: args.turn.reviewer,
+        accept_loss: args.accept_loss,
+    };
     let mut activity = service.activity(&tree.id)?;
     while activity.next_activity()?.is_some() {}
 
     context.catch_interrupts()?;
-    service.check_loss(&tree, &args.accept_loss)?;
-    context.with_trust_prompt(Some(&tree.source), || {
-        service.send(&tree, message.clone(), |step| term::say(step))
+    prompt::if_interactive(context, |prompt| {
+        service.send(&tree, request, prompt, |step| term::say(step))
     })?;
-    if !args.background || service.caller().cancel.check().is_err() {
+    if !args.background || service.cancel().check().is_err() {
         return context.follow(&tree.id, activity, || (), |entry| json!(entry));
     }
     if context.json {

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use withy_jobs::Result;
+use withy_jobs::{Result, WaitRequest};
 
 use super::Context;
 
@@ -21,6 +21,7 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let trees = context.service.resolve_all(&args.names)?;
     context.warn_if_stranded()?;
-    let entries = context.service.wait(&trees, args.timeout)?;
+    let request = WaitRequest { timeout: args.timeout, until_asked: false };
+    let entries = context.service.wait(&trees, request, || Ok(()))?;
     context.conclude(&entries, &entries, true)
 }

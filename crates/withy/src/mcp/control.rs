@@ -1,13 +1,14 @@
 //! The tools that show jobs, wait for them and stop them.
 
+use std::slice;
 use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_agents::Event;
-use withy_jobs::{ActivityKind, ActivityReader, Code, Error, Result};
-use withy_store::Id;
+use withy_jobs::{ActivityKind, ActivityReader, Result, StopRequest, WaitRequest};
+use withy_store::TreeRecord;
 
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
 
@@ -27,7 +28,7 @@ struct Status {
     job: Option<String>,
 }
 
-/// Wait until a job has ended, needs an approval or has a question, and show it.
+/// Wait until a job and its check have ended, or it needs an approval or has a question, and show it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Wait {
@@ -69,17 +70,14 @@ impl Arguments for Wait {
     const EFFECT: Effect = Effect::Reads;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let id = call.service.resolve(Some(&self.job))?.id;
-        let mut activity = call.service.activity(&id)?;
+        let tree = call.service.resolve(Some(&self.job))?;
+        let mut activity = call.service.activity(&tree.id)?;
         while activity.next_activity()?.is_some() {}
-        wait(
-            call,
-            &id,
-            activity,
-            self.timeout_seconds
-                .map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into())),
-        )?;
-        call.show(&id, &[])
+        let timeout = self
+            .timeout_seconds
+            .map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into()));
+        wait(call, &tree, activity, timeout)?;
+        call.show(&tree.id, &[])
     }
 }
 
@@ -88,40 +86,40 @@ impl Arguments for Stop {
     const EFFECT: Effect = Effect::Sets;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let id = call.service.resolve(Some(&self.job))?.id;
-        call.service.request_stop(&id)?;
-        call.service.finish_stop(&id)?;
-        call.show(&id, &[])
+        let tree = call.service.resolve(Some(&self.job))?;
+        for stopped in call.service.stop(slice::from_ref(&tree), &StopRequest::default())? {
+            stopped?;
+        }
+        call.show(&tree.id, &[])
     }
 }
 
-/// Waits until a job has ended or asks something, and reports its activity as progress.
+/// Waits until a job and its check have ended or it asks something, and reports its activity as
+/// progress.
 pub(super) fn wait(
     call: &Call,
-    id: &Id,
+    tree: &TreeRecord,
     mut activity: ActivityReader,
-    limit: Duration,
+    timeout: Duration,
 ) -> Result<()> {
-    let (service, mut last_progress) = (&call.service, Instant::now());
-    let waited =
-        service.caller().cancel.within(limit).poll(|| {
-            let mut latest =
-                (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
-            while let Some(line) = activity.next_activity()? {
-                latest = match line.what {
-                    ActivityKind::Withy(text)
-                    | ActivityKind::Agent(
-                        Event::Message { text } | Event::Command { command: text },
-                    ) => Some(text),
-                    ActivityKind::Agent(_) => latest,
-                };
-            }
-            if let Some(step) = latest {
-                call.say(&step);
-                last_progress = Instant::now();
-            }
-            let asks = service.approvals(false)?.iter().any(|open| open.approval.job == *id);
-            Ok::<_, Error>((asks || service.has_ended(id)?).then_some(()))
-        });
-    waited.or_else(|error| if error.code == Code::TimedOut { Ok(()) } else { Err(error) })
+    let mut last_progress = Instant::now();
+    let report_progress = || {
+        let mut latest = (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
+        while let Some(line) = activity.next_activity()? {
+            latest = match line.what {
+                ActivityKind::Withy(text)
+                | ActivityKind::Agent(Event::Message { text } | Event::Command { command: text }) => {
+                    Some(text)
+                }
+                ActivityKind::Agent(_) => latest,
+            };
+        }
+        if let Some(step) = latest {
+            call.say(&step);
+            last_progress = Instant::now();
+        }
+        Ok(())
+    };
+    let request = WaitRequest { timeout: Some(timeout), until_asked: true };
+    call.service.wait(slice::from_ref(tree), request, report_progress).map(drop)
 }

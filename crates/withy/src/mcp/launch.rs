@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use withy_agents::{Access, Reviewer, Rule};
-use withy_jobs::{CheckCommand, Launch, NewMessage, Result, StartPoint, Work};
-use withy_store::{Id, Name};
+use withy_jobs::{CheckCommand, LaunchRequest, Placement, Result, SendRequest, WorkRequest};
+use withy_store::{Name, TreeRecord};
 
 use super::control::{DEFAULT_WAIT, wait};
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
@@ -85,25 +85,35 @@ struct Message {
 }
 
 impl NewTask {
-    fn submit(self, call: &Call) -> Result<(Id, Vec<String>)> {
-        let bytes = |path: PathBuf| path.as_path().into();
-        let mut launch = Launch::new(Work::Task(self.task));
-        launch.agents.extend(self.agent);
-        launch.repos.extend(self.repo.map(bytes));
-        launch.attach.extend(self.attach.into_iter().map(bytes));
-        let placement = &mut launch.placement;
-        (placement.name, placement.base, placement.carry) = (self.name, self.base, self.carry);
-        (launch.model, launch.reviewer) = (self.model, self.reviewer);
-        (launch.access, launch.allow) = (self.access, self.allow);
-        (launch.check, launch.fixes) = (self.check.map(CheckCommand::Line), self.fix);
-        launch.host = self.host;
-        let plan = call.service.plan(launch)?;
-        let id = call.service.launch(&plan)?.trees.remove(0).id;
-        let left_behind = (call.service.left_behind(&plan) != [Some(0)])
-            .then(|| "uncommitted changes stay out of it, unless `carry` is set".into());
-        let notes =
-            plan.sources.iter().flat_map(|source| &source.start).flat_map(StartPoint::notes);
-        Ok((id, notes.cloned().chain(left_behind).collect()))
+    /// Launches the job. Returns its tree, and notes for the client.
+    fn submit(self, call: &Call) -> Result<(TreeRecord, Vec<String>)> {
+        let request = LaunchRequest {
+            work: Some(WorkRequest::Task(self.task)),
+            repos: Vec::from_iter(self.repo),
+            host: self.host,
+            agents: Vec::from_iter(self.agent),
+            model: self.model,
+            attach: self.attach,
+            placement: Placement {
+                name: self.name,
+                base: self.base,
+                carry: self.carry,
+                ..Placement::default()
+            },
+            access: self.access,
+            reviewer: self.reviewer,
+            allow: self.allow,
+            check: self.check.map(CheckCommand::Line),
+            fixes: Some(self.fix),
+            ..LaunchRequest::default()
+        };
+        let plan = call.service.plan(&request, None)?;
+        let tree = call.service.launch(&plan)?.trees.remove(0);
+        let mut notes: Vec<_> = plan.all_notes().cloned().collect();
+        if call.service.left_behind(&plan) != [Some(0)] {
+            notes.push("uncommitted changes stay out of it, unless `carry` is set".into());
+        }
+        Ok((tree, notes))
     }
 }
 
@@ -112,9 +122,9 @@ impl Arguments for Ask {
     const EFFECT: Effect = Effect::Starts;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let (id, notes) = self.0.submit(call)?;
-        wait(call, &id, call.service.activity(&id)?, DEFAULT_WAIT)?;
-        call.show(&id, &notes)
+        let (tree, notes) = self.0.submit(call)?;
+        wait(call, &tree, call.service.activity(&tree.id)?, DEFAULT_WAIT)?;
+        call.show(&tree.id, &notes)
     }
 }
 
@@ -123,8 +133,8 @@ impl Arguments for Spawn {
     const EFFECT: Effect = Effect::Starts;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let (id, notes) = self.0.submit(call)?;
-        call.show(&id, &notes)
+        let (tree, notes) = self.0.submit(call)?;
+        call.show(&tree.id, &notes)
     }
 }
 
@@ -133,10 +143,15 @@ impl Arguments for Message {
     const EFFECT: Effect = Effect::Starts;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let (tree, mut message) = (call.service.resolve(Some(&self.job))?, NewMessage::default());
-        (message.text, message.attach, message.access, message.reviewer) =
-            (self.text, self.attach, self.access, self.reviewer);
-        call.service.send(&tree, message, |step| call.say(step))?;
-        call.show(&tree.id, &[])
+        let tree = call.service.resolve(Some(&self.job))?;
+        let request = SendRequest {
+            text: self.text,
+            attach: self.attach,
+            access: self.access,
+            reviewer: self.reviewer,
+            ..SendRequest::default()
+        };
+        let sent = call.service.send(&tree, request, None, |step| call.say(step))?;
+        call.show(&tree.id, &sent.notes)
     }
 }

@@ -145,15 +145,6 @@ impl Service {
         trust::files_to_trust(&self.cx)
     }
 
-    /// The untrusted file that caused `refusal`, if one did.
-    pub fn untrusted_file(
-        &self,
-        refusal: &Error,
-        dir: Option<&Path>,
-    ) -> Result<Option<RepositoryFile>> {
-        trust::untrusted_file(&self.cx, refusal, dir)
-    }
-
     /// Trusts the content of `file`.
     pub fn trust(&self, file: &RepositoryFile) -> Result<()> {
         trust::trust(&self.cx, file)

@@ -1,13 +1,16 @@
 //! Operations on jobs and checks.
 
 use std::path::Path;
-use std::time::Duration;
 
 use withy_store::{Id, JobSummary, TreeRecord};
 use withy_trees::{Error, Result};
 
 use super::Service;
-use crate::check::request::{self, NewCheck};
+use crate::api::consent::{self, Consent, Prompt};
+use crate::api::launch::{self, LaunchRequest};
+use crate::api::send::{self, SendRequest, Sent};
+use crate::api::stop::{self, StopRequest, Stopped};
+use crate::check::request::{self, CheckRequest};
 use crate::log::LogReader;
 use crate::model::{Check, Launch};
 use crate::query::entry::Entry;
@@ -17,9 +20,9 @@ use crate::state::{authority, check, transitions};
 use crate::work;
 use crate::work::approval::{self, Answer, ApprovalEntry};
 use crate::work::launch::plan::{self, Plan};
-use crate::work::launch::{self, Launched, direct, retry};
-use crate::work::send::{self, NewMessage};
-use crate::work::{stop, wait};
+use crate::work::launch::{Launched, retry};
+
+use crate::work::wait::{self, WaitRequest};
 
 impl Service {
     /// The requests that are waiting for an answer; with `all`, the decided ones too.
@@ -55,20 +58,25 @@ impl Service {
     pub fn check(
         &self,
         tree: &TreeRecord,
-        new: &NewCheck,
+        request: &CheckRequest,
         on_start: impl FnOnce(&Check, LogReader),
     ) -> Result<Check> {
-        request::check(&self.cx, tree, new, on_start)
+        request::check(&self.cx, tree, request, on_start)
     }
 
     /// Checks `trees` in parallel, and returns the results in their order.
     pub fn check_all(
         &self,
         trees: &[TreeRecord],
-        new: &NewCheck,
+        request: &CheckRequest,
         on_end: impl FnMut(&TreeRecord, &Result<Check>),
     ) -> Vec<Result<Check>> {
-        request::check_all(&self.cx, trees, new, on_end)
+        request::check_all(&self.cx, trees, request, on_end)
+    }
+
+    /// The trees of `convoy` that can be checked: those that exist, and whose job has ended.
+    pub fn checkable(&self, convoy: &Id) -> Result<Vec<TreeRecord>> {
+        request::checkable(&self.cx, convoy)
     }
 
     /// Whether a check of the tree is running.
@@ -102,35 +110,36 @@ impl Service {
         transitions::has_ended(&self.cx, id)
     }
 
-    /// Waits for the jobs and checks of `trees`, for at most `timeout`, and returns their entries.
-    pub fn wait(&self, trees: &[TreeRecord], timeout: Option<Duration>) -> Result<Vec<Entry>> {
-        wait::wait(&self.cx, trees, timeout)
+    /// Waits for the jobs and checks of `trees`, and returns their entries. `on_poll` is called
+    /// several times a second, so that the caller can report progress.
+    pub fn wait(
+        &self,
+        trees: &[TreeRecord],
+        request: WaitRequest,
+        on_poll: impl FnMut() -> Result<()>,
+    ) -> Result<Vec<Entry>> {
+        wait::wait_with_progress(&self.cx, trees, request, on_poll)
     }
 
     /// The trees whose jobs or checks have not ended, or may have left processes.
     pub fn stoppable(&self) -> Result<Vec<TreeRecord>> {
-        stop::stoppable(&self.cx)
+        work::stop::stoppable(&self.cx)
     }
 
-    /// Asks a tree's job and check to stop, without waiting.
-    pub fn request_stop(&self, id: &Id) -> Result<bool> {
-        stop::request_stop(&self.cx, id)
+    /// Stops the jobs and checks of `trees`, and waits until their processes are gone. Returns a
+    /// result for each tree, in their order.
+    pub fn stop(
+        &self,
+        trees: &[TreeRecord],
+        request: &StopRequest,
+    ) -> Result<Vec<Result<Stopped>>> {
+        stop::stop(&self.cx, trees, request)
     }
 
-    /// Like [`Self::request_stop`] for many at once, so that none starts in the slot of another.
-    pub fn request_stops(&self, ids: &[Id]) -> Result<Vec<Result<bool>>> {
-        stop::request_stops(&self.cx, ids)
-    }
-
-    /// Like [`Self::request_stops`], but leaves alone checks that another caller runs in their
-    /// trees.
-    pub fn request_job_stops(&self, ids: &[Id]) -> Result<()> {
-        stop::request_job_stops(&self.cx, ids)
-    }
-
-    /// Waits for a job that was asked to stop, and kills any processes that its runner left.
-    pub fn finish_stop(&self, id: &Id) -> Result<()> {
-        stop::finish_stop(&self.cx, id)
+    /// Stops `jobs` after the caller was cancelled, but not checks that others run in their trees.
+    /// Resets the cancellation, and returns the errors of the jobs that may still be running.
+    pub fn interrupt(&self, jobs: &[Id]) -> Result<Vec<Error>> {
+        stop::interrupt(&self.cx, jobs)
     }
 
     /// Recovers each job whose runner has died.
@@ -150,24 +159,34 @@ impl Service {
     }
 
     /// Plans another attempt at the job of `tree`: in its convoy, from its base, in a fresh tree.
-    pub fn plan_retry(&self, tree: &TreeRecord) -> Result<Plan> {
-        retry::plan_retry(&self.cx, tree)
+    pub fn plan_retry(
+        &self,
+        tree: &TreeRecord,
+        consent: &Consent,
+        prompt: Prompt<'_>,
+    ) -> Result<Plan> {
+        launch::plan_retry(&self.cx, tree, consent, prompt)
     }
 
-    /// Accepts the loss of `paths` before a message to a direct job, and refuses if other files
-    /// would not be saved either.
-    pub fn check_loss(&self, tree: &TreeRecord, paths: &[impl AsRef<Path>]) -> Result<()> {
-        direct::check_loss(&self.cx, tree, paths)
+    /// Runs `attempt`. If it fails on an untrusted file of the repository at `dir`, asks whether to
+    /// trust that file, and tries again.
+    pub fn with_trust<T>(
+        &self,
+        dir: Option<&Path>,
+        prompt: Prompt<'_>,
+        attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        consent::with_trust(&self.cx, dir, prompt, attempt)
     }
 
     /// Records the jobs of `plan` and queues them.
     pub fn launch(&self, plan: &Plan) -> Result<Launched> {
-        launch::launch(&self.cx, plan)
+        work::launch::launch(&self.cx, plan)
     }
 
-    /// Plans a convoy, and makes every check that could refuse it.
-    pub fn plan(&self, launch: Launch) -> Result<Plan> {
-        plan::plan_launch(&self.cx, launch)
+    /// Plans a launch, and makes every check that could refuse it. Nothing is recorded yet.
+    pub fn plan(&self, request: &LaunchRequest, prompt: Prompt<'_>) -> Result<Plan> {
+        launch::plan(&self.cx, request, prompt)
     }
 
     /// Counts, for each source of `plan`, the uncommitted paths that stay out of its trees.
@@ -184,9 +203,10 @@ impl Service {
         queue::jobs_without_environment(&self.cx)
     }
 
-    /// Resumes the queued jobs among `trees`, or else all.
-    pub fn resume(&self, trees: Option<&[TreeRecord]>) -> Result<Vec<TreeRecord>> {
-        work::queue::resume(&self.cx, trees)
+    /// Resumes the queued jobs among the jobs and convoys in `names`, or without names all. Returns
+    /// those that were resumed.
+    pub fn resume(&self, names: &[String]) -> Result<Vec<Entry>> {
+        stop::resume(&self.cx, names)
     }
 
     /// The status of `jobs`, for their submitter.
@@ -195,7 +215,14 @@ impl Service {
     }
 
     /// Sends a job a message: in its running turn if the agent can take it there, else in the next.
-    pub fn send(&self, tree: &TreeRecord, new: NewMessage, say: impl Fn(&str)) -> Result<()> {
-        send::send(&self.cx, tree, new, say)
+    /// A removed or closed tree is restored first.
+    pub fn send(
+        &self,
+        tree: &TreeRecord,
+        request: SendRequest,
+        prompt: Prompt<'_>,
+        progress: impl Fn(&str),
+    ) -> Result<Sent> {
+        send::send(&self.cx, tree, request, prompt, progress)
     }
 }

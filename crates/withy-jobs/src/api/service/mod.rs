@@ -5,6 +5,7 @@ mod jobs;
 mod queries;
 mod trees;
 
+use withy_os::Cancel;
 use withy_store::Id;
 use withy_trees::{Result, Trees};
 
@@ -21,6 +22,11 @@ impl Service {
     /// Opens the caller's home. Call [`Self::recover`] before relying on its records.
     pub fn open(caller: Caller) -> Result<Self> {
         Ok(Self { cx: Context::open(caller)? })
+    }
+
+    /// Interrupts whatever this service is waiting for.
+    pub fn cancel(&self) -> &Cancel {
+        &self.cx.caller.cancel
     }
 
     pub fn caller(&self) -> &Caller {

@@ -1,6 +1,6 @@
 //! What a direct launch also needs: compatible settings, and the user's consent.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
@@ -16,31 +16,37 @@ use crate::state::authority::{require_authority, require_user};
 use crate::work::create::TreePlan;
 
 impl Plan {
-    /// Refuses if a direct job would work on uncommitted changes without consent, and lists them.
-    pub fn require_consent(&self) -> Result<()> {
+    /// Returns the refusal that lists the uncommitted changes that direct jobs would work on, if any.
+    pub fn uncommitted_changes(&self) -> Option<Error> {
         let listing = |source: &PlannedRepo| {
-            let lines = &source.start.as_ref().ok()?.dirt.as_ref()?.lines;
+            let lines = source.start.as_ref().ok()?.uncommitted_changes();
             let message = format!("{} has uncommitted changes", source.root.display());
             (!lines.is_empty()).then(|| Error::refused(Code::DirtySource, message).listing(lines))
         };
-        match self.sources.iter().filter_map(listing).reduce(Error::note) {
-            Some(error) if !self.has_consent => Err(error.hint(hint![
-                "add ",
-                Flag::Yes,
-                " to let the job work on them; they are saved first"
-            ])),
+        let refusal = self.sources.iter().filter_map(listing).reduce(Error::note)?;
+        Some(refusal.hint(hint![
+            "add ",
+            Flag::Yes,
+            " to let the job work on them; they are saved first"
+        ]))
+    }
+
+    /// Refuses if a direct job would work on uncommitted changes without consent.
+    pub fn require_consent(&self) -> Result<()> {
+        match self.uncommitted_changes() {
+            Some(refusal) if !self.has_consent => Err(refusal),
             _ => Ok(()),
         }
     }
 
     /// Lets direct jobs work on the uncommitted changes that this plan has found, and on no others.
-    pub fn consent(&mut self) {
+    pub(crate) fn consent(&mut self) {
         self.has_consent = true;
     }
 
     /// Refuses if a direct job could destroy files that no snapshot would hold, and lists them.
     /// Paths that were accepted earlier, and those in `more`, are allowed.
-    pub fn require_accepted_loss(&self, more: &[String]) -> Result<()> {
+    pub(crate) fn require_accepted_loss(&self, more: &[PathBuf]) -> Result<()> {
         let mut accepted = self.accepted.clone();
         accepted.add(more)?;
         let refusal = |source: &PlannedRepo| {
@@ -56,7 +62,7 @@ impl Plan {
     }
 
     /// Lets direct jobs work although `paths` are not saved.
-    pub fn accept_loss(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
+    pub(crate) fn accept_loss(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
         self.accepted.add(paths)
     }
 }

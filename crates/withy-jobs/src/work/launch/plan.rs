@@ -75,6 +75,12 @@ impl Plan {
         &self.convoy
     }
 
+    /// The notes of each repository, and then those of the whole plan.
+    pub fn all_notes(&self) -> impl Iterator<Item = &String> {
+        let starts = self.sources.iter().flat_map(|source| &source.start);
+        starts.flat_map(StartPoint::notes).chain(&self.notes)
+    }
+
     pub fn job_count(&self) -> usize {
         self.sources.len() * self.specs.len() * self.launch.attempts as usize
     }

@@ -90,9 +90,7 @@ impl Context {
         let (service, cancel) = (&self.service, &self.service.caller().cancel);
         match service.follow().only(jobs).wait(cancel, handle) {
             Err(error) if error.code == Code::Cancelled => {
-                service.request_job_stops(jobs)?;
-                cancel.reset();
-                jobs.iter().filter_map(|id| service.finish_stop(id).err()).for_each(term::warn);
+                service.interrupt(jobs)?.iter().for_each(term::warn);
                 Ok(Cancel::default().within(OUTPUT_TIMEOUT))
             }
             waited => waited.map(|()| cancel.reset()).map(|()| Cancel::default()),

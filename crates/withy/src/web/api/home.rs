@@ -2,11 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use withy_jobs::{Code, Diagnosis, Result, Workload};
+use withy_jobs::{Code, Diagnosis, Result, StopRequest, Workload};
 use withy_store::Id;
 use withy_trees::{DiskUse, Expected};
 
-use super::{Api, Call, NoInput, Outcome, jobs};
+use super::{Api, Call, NoInput};
 use crate::json::Collection;
 
 pub(super) fn add(api: &mut Api) {
@@ -63,9 +63,11 @@ fn workload(call: &Call, _: NoInput) -> Result<Workload> {
 fn quit(call: &Call, QuitBody { stop, expect }: QuitBody) -> Result<Workload> {
     if stop {
         let trees = call.service.stoppable()?;
-        expect.require_trees(&trees)?;
-        let outcomes = jobs::stop_all(call, &trees)?;
-        if outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed { .. })) {
+        let results = call.service.stop(&trees, &StopRequest { expected: expect.clone() })?;
+        if let [Err(error)] = &results[..] {
+            return Err(error.clone());
+        }
+        if results.iter().any(Result::is_err) {
             let error =
                 withy_jobs::Error::failed(Code::Survivors, "some jobs could not be stopped");
             return Err(error.hint("see the jobs that need attention; the server is still up"));

@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use withy_agents::{Access, Reviewer};
 use withy_jobs::{
-    Activity, Comment, ConvoyEntry, Cursor, Entry, NewCheck, NewMessage, Result, Service,
-    Transcript, Window,
+    Activity, CheckRequest, Comment, ConvoyEntry, Cursor, Entry, Result, SendRequest, Service,
+    StopRequest, Transcript, Window,
 };
-use withy_store::TreeRecord;
+
 use withy_trees::Expected;
 
-use super::{Api, Call, NoInput, Noted, Outcome, each, launch};
+use super::{Api, Call, NoInput, Noted, Outcome, launch, outcomes};
 use crate::term;
 
 pub(super) fn add(api: &mut Api) {
@@ -91,11 +91,12 @@ impl LogQuery {
 }
 
 impl CheckBody {
-    fn new_check(&self) -> Result<NewCheck> {
-        let mut new = NewCheck::default();
-        new.command = launch::check_command(self.command.clone(), self.preset.clone())?;
-        new.timeout = launch::duration(self.timeout.clone())?;
-        Ok(new)
+    fn request(&self) -> Result<CheckRequest> {
+        Ok(CheckRequest {
+            command: launch::check_command(self.command.clone(), self.preset.clone())?,
+            timeout: launch::duration(self.timeout.clone())?,
+            limit: None,
+        })
     }
 }
 
@@ -115,39 +116,33 @@ fn output(call: &Call, query: LogQuery) -> Result<Window<String>> {
 }
 
 fn send(call: &Call, body: SendBody) -> Result<Noted> {
-    let (tree, mut message) = (call.tree()?, NewMessage::default());
-    message.text = Comment::into_message(body.comments, &body.text);
-    message.attach = call.paths(&body.attach);
-    (message.access, message.reviewer) = (body.access, body.reviewer);
-    call.service.check_loss(&tree, &body.accept_loss)?;
-    let notes = std::cell::RefCell::new(Vec::new());
-    call.service.send(&tree, message, |note| notes.borrow_mut().push(note.into()))?;
-    Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: notes.into_inner() })
+    let tree = call.tree()?;
+    let request = SendRequest {
+        text: body.text,
+        comments: body.comments,
+        attach: call.paths(&body.attach),
+        access: body.access,
+        reviewer: body.reviewer,
+        accept_loss: body.accept_loss.into_iter().map(Into::into).collect(),
+    };
+    let sent = call.service.send(&tree, request, None, |_| ())?;
+    Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: sent.notes })
 }
 
 fn stop(call: &Call, StopBody { expect }: StopBody) -> Result<Vec<Outcome<Entry>>> {
     let trees = call.trees()?;
-    expect.require_trees(&trees)?;
-    stop_all(call, &trees)
-}
-
-pub(super) fn stop_all(call: &Call, trees: &[TreeRecord]) -> Result<Vec<Outcome<Entry>>> {
-    // All are asked before any is waited for.
-    let ids: Vec<_> = trees.iter().map(|tree| tree.id.clone()).collect();
-    let mut asked = call.service.request_stops(&ids)?.into_iter();
-    each(trees, |tree| {
-        asked.next().transpose()?;
-        call.service.finish_stop(&tree.id)?;
-        call.service.entry(&tree.id)
-    })
+    let results = call.service.stop(&trees, &StopRequest { expected: expect })?;
+    outcomes(&trees, results.into_iter().map(|result| result.map(|stopped| stopped.entry)))
 }
 
 fn check(call: &Call, body: CheckBody) -> Result<Entry> {
-    let (tree, new, (begun, has_begun)) = (call.tree()?, body.new_check()?, mpsc::channel());
+    let tree = call.tree()?;
+    let request = body.request()?;
+    let (begun, has_begun) = mpsc::channel();
     body.expect.require_trees([&tree])?;
     let id = tree.id.clone();
     in_background(call, move |service| {
-        let checked = service.check(&tree, &new, |_, _| _ = begun.send(Ok(())));
+        let checked = service.check(&tree, &request, |_, _| _ = begun.send(Ok(())));
         let _ = begun.send(checked.map(drop));
     })?;
     has_begun.recv().unwrap_or(Ok(()))?;
@@ -155,15 +150,12 @@ fn check(call: &Call, body: CheckBody) -> Result<Entry> {
 }
 
 fn check_convoy(call: &Call, body: CheckBody) -> Result<Vec<Entry>> {
-    let (mut entries, new) = (call.service.convoy(&call.convoy()?)?.jobs, body.new_check()?);
-    entries.retain(|entry| {
-        !entry.tree.is_gone() && entry.job.as_ref().is_some_and(|job| job.status.has_ended())
-    });
-    let trees = entries.iter().map(|entry| call.service.trees().record(&entry.id));
-    let trees = trees.collect::<Result<Vec<_>>>()?;
+    let trees = call.service.checkable(&call.convoy()?)?;
+    let request = body.request()?;
     body.expect.require_trees(&trees)?;
+    let entries = call.service.entries_of(&trees)?;
     in_background(call, move |service| {
-        service.check_all(&trees, &new, |tree, outcome| {
+        service.check_all(&trees, &request, |tree, outcome| {
             if let Err(error) = outcome {
                 term::warn(format_args!("{} was not checked: {error}", tree.name));
             }
@@ -173,10 +165,7 @@ fn check_convoy(call: &Call, body: CheckBody) -> Result<Vec<Entry>> {
 }
 
 fn resume(call: &Call, ResumeBody { jobs }: ResumeBody) -> Result<Vec<Entry>> {
-    let named = (!jobs.is_empty()).then(|| call.service.resolve_all(&jobs)).transpose()?;
-    let ids: Vec<_> =
-        call.service.resume(named.as_deref())?.into_iter().map(|tree| tree.id).collect();
-    call.service.entries_as_recorded(&ids)
+    call.service.resume(&jobs)
 }
 
 /// Runs `work` beyond the end of this request. It is cancelled when the server ends.

@@ -5,8 +5,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer, Rule};
-use withy_jobs::{CheckCommand, Code, Entry, Error, Launch, Plan, PlannedRepo, Result, Work};
-use withy_os::raw::Bytes;
+use withy_jobs::{
+    CheckCommand, Code, Consent, Entry, Error, LaunchRequest, Placement, Plan, PlannedRepo, Result,
+    WorkRequest,
+};
+
 use withy_store::{Id, Name};
 use withy_trees::{Expected, Fingerprint};
 
@@ -20,18 +23,20 @@ pub(super) fn add(api: &mut Api) {
     api.post("/plans/{id}/launch", "Launch a plan, once", launch_plan);
     api.post("/trees/{name}/retry", "Make another attempt, in a fresh tree", retry);
     api.post("/trees/{name}/plan", "Plan another attempt, for a review", |call, NoInput {}| {
-        Ok(keep(call, call.service.plan_retry(&call.tree()?)?))
+        Ok(keep(call, call.service.plan_retry(&call.tree()?, &Consent::default(), None)?))
     });
     api.post("/convoys/{id}/retry", "Retry wherever no attempt has succeeded", retry);
 }
 
-/// The arguments of `withy run`. One of `task`, `template` and `command` is required.
+/// The arguments of `withy run`. One of `task`, `template`, `command` and `from` is required.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct NewConvoy {
     task: Option<String>,
     template: Option<String>,
     command: Option<Command>,
+    /// A convoy to repeat from the current commits. The other fields override its settings.
+    from: Option<String>,
     /// A directory in each repository. Without these or groups, the server's own is used.
     repos: Vec<String>,
     groups: Vec<String>,
@@ -57,7 +62,7 @@ struct NewConvoy {
     check_preset: Option<String>,
     /// Durations are written as in `90s` or `2h`.
     check_timeout: Option<String>,
-    fix: u32,
+    fix: Option<u32>,
     timeout: Option<String>,
     direct: bool,
     /// Let a direct job work on uncommitted changes.
@@ -80,7 +85,8 @@ enum Command {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Consent {
+#[schemars(rename = "Consent")]
+struct ConsentBody {
     /// Let a direct job work on uncommitted changes.
     yes: bool,
     /// The paths that a direct job may destroy, although they are too large to be saved.
@@ -118,11 +124,11 @@ struct PlannedSource {
 }
 
 fn launch(call: &Call, new: NewConvoy) -> Result<Vec<Entry>> {
-    start(call, &new.plan(call)?)
+    start(call, &call.service.plan(&new.into_request(call)?, None)?)
 }
 
 fn plan(call: &Call, new: NewConvoy) -> Result<PlanEntry> {
-    Ok(keep(call, new.plan(call)?))
+    Ok(keep(call, call.service.plan(&new.into_request(call)?, None)?))
 }
 
 fn keep(call: &Call, plan: Plan) -> PlanEntry {
@@ -132,25 +138,21 @@ fn keep(call: &Call, plan: Plan) -> PlanEntry {
     entry
 }
 
-fn launch_plan(call: &Call, Consent { yes, accept_loss, expect }: Consent) -> Result<Vec<Entry>> {
+fn launch_plan(call: &Call, body: ConsentBody) -> Result<Vec<Entry>> {
+    let consent = consent(body.yes, body.accept_loss);
     // A refused plan is kept, for another try.
-    call.app.plans.with(&call.subject, |StoredPlan { plan, .. }| {
-        plan.require_accepted_loss(&accept_loss)?;
-        if yes { Ok(()) } else { plan.require_consent() }
-    })??;
-    let plan = call.app.plans.take(&call.subject, &expect)?.plan;
-    start(call, &with_consent(plan, yes, &accept_loss)?)
+    call.app.plans.with(&call.subject, |stored| consent.require_enough_for(&stored.plan))??;
+    let mut plan = call.app.plans.take(&call.subject, &body.expect)?.plan;
+    consent.grant(&mut plan)?;
+    start(call, &plan)
 }
 
-fn retry(
-    call: &Call,
-    Consent { yes, accept_loss, expect }: Consent,
-) -> Result<Vec<Outcome<Entry>>> {
+fn retry(call: &Call, body: ConsentBody) -> Result<Vec<Outcome<Entry>>> {
+    let consent = consent(body.yes, body.accept_loss);
     let trees = call.service.jobs_to_retry(std::slice::from_ref(&call.subject))?;
-    expect.require_trees(&trees)?;
+    body.expect.require_trees(&trees)?;
     each(&trees, |tree| {
-        let started =
-            start(call, &with_consent(call.service.plan_retry(tree)?, yes, &accept_loss)?)?;
+        let started = start(call, &call.service.plan_retry(tree, &consent, None)?)?;
         started
             .into_iter()
             .next()
@@ -158,11 +160,8 @@ fn retry(
     })
 }
 
-fn with_consent(mut plan: Plan, yes: bool, loss: &[String]) -> Result<Plan> {
-    if yes {
-        plan.consent();
-    }
-    plan.accept_loss(loss).map(|()| plan)
+fn consent(yes: bool, accept_loss: Vec<String>) -> Consent {
+    Consent { uncommitted_changes: yes, loss: accept_loss.into_iter().map(Into::into).collect() }
 }
 
 fn start(call: &Call, plan: &Plan) -> Result<Vec<Entry>> {
@@ -170,57 +169,61 @@ fn start(call: &Call, plan: &Plan) -> Result<Vec<Entry>> {
 }
 
 impl NewConvoy {
-    fn plan(self, call: &Call) -> Result<Plan> {
-        let (service, bytes) =
-            (&call.service, |path: &std::path::PathBuf| Bytes::from(path.as_path()));
-        let mut launch = Launch::new(match (self.task, self.template, self.command) {
-            (Some(task), None, None) => Work::Task(task),
-            (None, Some(template), None) => Work::Task(service.template(&template)?),
-            (None, None, Some(command)) => command.work()?,
-            (None, None, None) => {
-                return Err(Error::usage(Code::Usage, "there is nothing to do")
-                    .hint("give a task or a command"));
-            }
+    fn into_request(self, call: &Call) -> Result<LaunchRequest> {
+        let work = match (self.task, self.template, self.command) {
+            (None, None, None) => None,
+            (Some(task), None, None) => Some(WorkRequest::Task(task)),
+            (None, Some(template), None) => Some(WorkRequest::Template(template)),
+            (None, None, Some(command)) => Some(command.into_work()?),
             _ => {
                 return Err(Error::usage(
                     Code::Usage,
                     "give one of a task, a template and a command",
                 ));
             }
-        });
-        let mut repos = call.paths(&self.repos);
-        for group in &self.groups {
-            repos.extend(service.group(group)?);
-        }
-        launch.repos = repos.iter().map(bytes).collect();
-        launch.attach = call.paths(&self.attach).iter().map(bytes).collect();
-        (launch.agents, launch.model) = (self.agents, self.model);
-        (launch.attempts, launch.limit) = (self.attempts.unwrap_or(1), self.limit);
-        (launch.access, launch.reviewer, launch.allow) = (self.access, self.reviewer, self.allow);
-        launch.check = check_command(self.check, self.check_preset)?;
-        (launch.check_timeout, launch.fixes) = (duration(self.check_timeout)?, self.fix);
-        (launch.timeout, launch.direct) = (duration(self.timeout)?, self.direct);
-        (launch.checkpoint, launch.fence) = (!self.no_checkpoint, !self.no_fence);
-        launch.host = self.host;
-        let placement = &mut launch.placement;
-        (placement.name, placement.base, placement.carry) = (self.name, self.base, self.carry);
-        (placement.detached, placement.no_setup) = (self.no_branch, self.no_setup);
-        placement.sparse = self.sparse.iter().map(|dir| dir.as_bytes().into()).collect();
-        with_consent(service.plan(launch)?, self.yes, &self.accept_loss)
+        };
+        Ok(LaunchRequest {
+            work,
+            from: self.from,
+            repos: call.paths(&self.repos),
+            groups: self.groups,
+            host: self.host,
+            agents: self.agents,
+            model: self.model,
+            attach: call.paths(&self.attach),
+            attempts: self.attempts,
+            limit: self.limit,
+            placement: Placement {
+                name: self.name,
+                base: self.base,
+                detached: self.no_branch,
+                carry: self.carry,
+                sparse: self.sparse.iter().map(|dir| dir.as_bytes().into()).collect(),
+                no_setup: self.no_setup,
+            },
+            access: self.access,
+            reviewer: self.reviewer,
+            allow: self.allow,
+            timeout: duration(self.timeout)?,
+            check: check_command(self.check, self.check_preset)?,
+            check_timeout: duration(self.check_timeout)?,
+            fixes: self.fix,
+            direct: self.direct,
+            no_fence: self.no_fence,
+            no_checkpoint: self.no_checkpoint,
+            consent: consent(self.yes, self.accept_loss),
+        })
     }
 }
 
 impl Command {
-    fn work(self) -> Result<Work> {
+    fn into_work(self) -> Result<WorkRequest> {
         let words = match self {
-            Self::Words(words) => Some(words),
-            Self::Line(line) => shlex::split(&line),
+            Self::Words(words) => words,
+            Self::Line(line) => shlex::split(&line)
+                .ok_or_else(|| Error::usage(Code::Usage, "the command has an open quote"))?,
         };
-        let mut words = words.into_iter().flatten().map(|word| Bytes::from(word.into_bytes()));
-        let program = words.next().ok_or_else(|| {
-            Error::usage(Code::Usage, "the command is empty, or has an open quote")
-        })?;
-        Ok(Work::Command { program, args: words.collect() })
+        Ok(WorkRequest::Command(words.into_iter().map(|word| word.into_bytes().into()).collect()))
     }
 }
 

@@ -127,10 +127,18 @@ impl<T> Outcome<T> {
 /// Runs `act` for each of `trees`. With a single tree, its error fails the request.
 fn each<T>(
     trees: &[TreeRecord],
-    mut act: impl FnMut(&TreeRecord) -> Result<T>,
+    act: impl FnMut(&TreeRecord) -> Result<T>,
 ) -> Result<Vec<Outcome<T>>> {
-    match trees {
-        [only] => Ok(vec![Outcome::Done(act(only)?)]),
-        _ => Ok(trees.iter().map(|tree| Outcome::of(tree, act(tree))).collect()),
+    outcomes(trees, trees.iter().map(act))
+}
+
+/// Pairs `trees` with their `results`. With a single tree, its error fails the request.
+fn outcomes<T>(
+    trees: &[TreeRecord],
+    results: impl Iterator<Item = Result<T>>,
+) -> Result<Vec<Outcome<T>>> {
+    if trees.len() == 1 {
+        return results.map(|result| result.map(Outcome::Done)).collect();
     }
+    Ok(trees.iter().zip(results).map(|(tree, result)| Outcome::of(tree, result)).collect())
 }
