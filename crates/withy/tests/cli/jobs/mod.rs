@@ -14,4 +14,5 @@ mod processes;
 mod queue;
 mod remote;
 mod stopping;
+mod transitions;
 mod transport;

@@ -46,6 +46,8 @@ fn slow_one_that_is_in_use_goes_on_after_doctor() {
     // Unpacked, it is a home back from a backup.
     run("withy ls").says("withy doctor");
     run("withy doctor --yes; withy wait queued; withy doctor");
+    // The feed starts at the migration, when this job was in the queue.
+    assert_eq!(world.statuses_in_feed("queued"), "preparing running succeeded");
     let now = run("withy ls --all --json").json();
     let then: Value = serde_json::from_str(&world.read("expected/ls.json")).unwrap();
     for (position, name) in ["manual", "carried", "codex", "claude"].into_iter().enumerate() {

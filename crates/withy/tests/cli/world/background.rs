@@ -18,6 +18,14 @@ impl World {
         assert_eq!(changed.unwrap(), 1);
     }
 
+    /// The statuses that the feed has for the job `name`, oldest first, with spaces between.
+    pub(crate) fn statuses_in_feed(&self, name: &str) -> String {
+        let database = rusqlite::Connection::open(self.path("home/withy.db")).unwrap();
+        let sql = "SELECT ifnull(group_concat(detail, ' ' ORDER BY seq), '')
+                   FROM feed JOIN trees ON id = tree WHERE kind = 'status' AND name = ?";
+        database.query_row(sql, [name], |row| row.get(0)).unwrap()
+    }
+
     /// Runs `withy ARGS` up to the crash point `point`, then `meanwhile`, then the rest of it.
     pub(crate) fn interleave(
         &self,
