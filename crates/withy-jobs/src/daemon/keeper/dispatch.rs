@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use withy_os::{Cancel, Child, Exit, FileLock, LogFailure, Sharing};
-use withy_store::{Id, JobStatus, QueueEntry, Store, TreeRecord, TreeState};
-use withy_trees::{Error, IoContext, Result};
+use withy_store::{Id, JobStatus, QueueEntry, Store, TreeState};
+use withy_trees::{Error, IoContext, Result, worktree_path};
 
 use super::quarantine::Reaper;
 use crate::config::Limits;
@@ -168,7 +168,7 @@ impl<'a> Dispatcher<'a> {
         let cx = self.cx;
         let mut sources = HashSet::new();
         for id in cx.store().unfinished_checks()? {
-            if let Some(tree) = cx.store().tree(&id)?.filter(TreeRecord::is_direct)
+            if let Some(tree) = cx.store().tree(&id)?.filter(|tree| worktree_path(tree).is_none())
                 // If that is unknown the job starts, and its runner reports the error.
                 && is_being_checked(cx, &id).or_debug("cannot look for a check") == Some(true)
             {

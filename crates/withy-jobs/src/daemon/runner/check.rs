@@ -4,10 +4,12 @@ use withy_os::LogFailure;
 use withy_store::{Id, JobStatus};
 use withy_trees::Lease;
 
+use super::kind::TurnRules;
 use super::logs::Logs;
+use super::save::measure;
 use crate::check::run::{CheckOrigin, CheckOutcome, run_check};
 use crate::context::Context;
-use crate::model::{Check, CheckState, Diffstat, Message, Report, Spec};
+use crate::model::{Check, CheckState, Message, Report, Spec};
 use crate::state::check::recorded_check;
 
 /// Runs the check of `spec`, if it has one. Returns the message that asks for a fix, if one is
@@ -28,15 +30,12 @@ pub(super) fn check_turn(
             .ok()?;
     let because = check.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
     logs.say(format!("check {}{because}", check.state.as_str()));
-    // The check may have changed files. A direct job is measured later.
-    if !spec.is_direct
-        && let Some(files) = cx
-            .trees
-            .record(lease.id())
-            .and_then(|tree| cx.trees.quick_stat(&tree))
-            .or_warn("cannot measure the job's changes")
+    // The check may have changed the files that were already measured.
+    if !TurnRules::of(spec).checks_before_saving
+        && let Some(diffstat) =
+            measure(cx.trees.record(lease.id()).and_then(|tree| cx.trees.quick_stat(&tree)))
     {
-        report.diffstat = Some(Diffstat::new(files).shortened());
+        report.diffstat = Some(diffstat);
     }
     let text = request_to_fix(&check, &failure_output.filter(|_| fixes < spec.fixes)?);
     Some(Message { text, fix: Some(fixes + 1), ..Message::default() })

@@ -5,10 +5,11 @@ use jiff::{SignedDuration, Timestamp};
 use withy_agents::Access;
 use withy_os::{Environment, Fence, LogFailure};
 use withy_store::TreeRecord;
-use withy_trees::{Code, Error, Lease, Result, Trees, concurrently};
+use withy_trees::{Code, Error, Lease, Result, concurrently};
 
 use super::Runner;
-use crate::model::{Diffstat, JobKind, Report};
+use super::kind::TurnRules;
+use crate::model::JobKind;
 use crate::state::authority::ancestors;
 
 /// A successful probe of the fence is reused for this long, since it costs a tenth of a short job.
@@ -42,6 +43,7 @@ impl Runner<'_> {
             }
             fence => (fence.map(Ok), watch.begin()),
         };
+        let rules = TurnRules::of(&self.spec);
         let is_fenced = matches!(probed, Some(Ok(_)));
         if is_fenced && !was_probed {
             // If this fails, the next job just probes again.
@@ -51,7 +53,7 @@ impl Runner<'_> {
                 .or_debug("cannot record that the fence works");
         }
         if let Err(error) = begun.and_then(|()| {
-            if is_fenced || tree.is_direct() { Ok(()) } else { watch.include_files() }
+            if is_fenced || !rules.watches_source_files { Ok(()) } else { watch.include_files() }
         }) {
             self.report.notes.push(format!("the source was not watched: {error}"));
         }
@@ -71,9 +73,7 @@ impl Runner<'_> {
                     }))
             }
             Err(why) => {
-                let closed =
-                    if tree.is_direct() { "Withy's home and trees" } else { "your checkout" };
-                let note = format!("no fence keeps this job out of {closed}: {why}");
+                let note = format!("no fence keeps this job out of {}: {why}", rules.fenced_off);
                 self.logs.say(&note);
                 self.report.notes.push(note);
                 Ok(None)
@@ -87,24 +87,4 @@ impl Runner<'_> {
         let last = self.cx.store().last_fence_probe(self.id)?;
         Ok(last.is_some_and(|last| Timestamp::now().duration_since(last).abs() < PROBE_VALID_FOR))
     }
-}
-
-/// Saves the source at the end of a direct job's turn, and measures its work.
-pub(super) fn wrap_up_direct(trees: &Trees, lease: &Lease, tree: &TreeRecord, report: &mut Report) {
-    match trees.end_turn(lease) {
-        Ok(ended) => {
-            report.snapshot = ended.snapshot.map(|snapshot| snapshot.id);
-            report.notes.extend(ended.notes);
-        }
-        Err(error) => {
-            tracing::warn!("cannot save the source: {error}");
-            report.notes.extend(report.error.take().map(|earlier| earlier.message));
-            let hint = "fix that; until then, the job cannot be undone or continued";
-            report.fail(error.message, Some(hint.into()));
-        }
-    }
-    report.diffstat = trees
-        .quick_stat(tree)
-        .or_warn("cannot measure the job's changes")
-        .map(|files| Diffstat::new(files).shortened());
 }

@@ -6,10 +6,12 @@
 mod agent_config;
 mod check;
 mod fence;
+mod kind;
 mod logs;
 mod prepare;
 mod recap;
 mod requests;
+mod save;
 mod turn;
 mod usage_limit;
 
@@ -19,19 +21,16 @@ use withy_agents::Access;
 use withy_git::Git;
 use withy_os::{Cancel, LogFailure, Mark, Scope, Survivors};
 use withy_store::{EventKind, Id, JobStatus, TreeState};
-use withy_trees::{
-    Checkpoint, Code, Error, Ignored, IoContext, Lease, Reason, Result, Trees, Watch, concurrently,
-    crash, format_paths,
-};
+use withy_trees::{Code, Error, IoContext, Lease, Result, Trees, Watch, concurrently, crash};
 
 use crate::context::Context;
-use crate::model::{Diffstat, Message, Report, Spec};
+use crate::model::{Message, Report, Spec};
 use crate::schedule::keeper::{ask_running_keeper_for_chores, return_to_keeper};
 use crate::state::survivors::describe_survivors;
 use crate::state::transitions::{Transition, record_end};
 use crate::state::wait::await_checks_in_dir;
 use check::check_turn;
-use fence::wrap_up_direct;
+use kind::TurnRules;
 use logs::Logs;
 use turn::ProgramState;
 use usage_limit::{UsageLimit, wait_in_queue};
@@ -179,8 +178,8 @@ fn run_turn(
         Ok::<_, Error>(())
     };
 
-    // In a source, what the check changes must be part of the turn, for an undo to cover it.
-    if spec.is_direct {
+    let rules = TurnRules::of(&spec);
+    if rules.checks_before_saving {
         check(cx, &mut outcome, &mut logs)?;
     }
     cx.trees.set_git(git.uncancellable().within(WRAP_UP_TIMEOUT));
@@ -197,10 +196,11 @@ fn run_turn(
         // Git's filters and helpers may have left processes too.
         *survivors = scope.end(None, |_| ()).err();
     }
-    if !spec.is_direct {
+    if !rules.checks_before_saving {
         check(cx, &mut outcome, &mut logs)?;
-    } else if status == JobStatus::Succeeded && outcome.report.error.is_some() {
-        // The source could not be saved.
+    }
+    if status == JobStatus::Succeeded && outcome.report.error.is_some() {
+        // Its work could not be saved.
         (outcome.status, outcome.fix) = (JobStatus::Failed, None);
     }
     outcome.report.notes.extend(logs.incomplete_note());
@@ -266,55 +266,7 @@ fn wrap_up(trees: &Trees, lease: &Lease, spec: &Spec, logs: &mut Logs, report: &
     let Some(tree) = trees.record(lease.id()).or_warn("cannot save the job's work") else {
         return;
     };
-    if tree.state != TreeState::Ready {
-        return;
+    if tree.state == TreeState::Ready {
+        (TurnRules::of(spec).save)(trees, lease, &tree, spec, logs, report);
     }
-    if tree.is_direct() {
-        return wrap_up_direct(trees, lease, &tree, report);
-    }
-    report.links = trees.links(&tree);
-    match trees.snapshot(lease, Reason::Turn, Ignored::SaveIfFitting) {
-        Ok(snapshot) => {
-            let paths = format_paths(snapshot.unsaved().map(|dropped| &dropped.path));
-            if !paths.is_empty() {
-                report.notes.push(format!(
-                    "its ignored files exceed the budget, so its snapshot is without {paths}"
-                ));
-            }
-            report.snapshot = Some(snapshot.id);
-        }
-        Err(error) => {
-            tracing::warn!("cannot take a snapshot: {error}");
-            report.notes.push(format!("no snapshot was taken: {error}"));
-        }
-    }
-    let mut saved = None;
-    if spec.checkpoint {
-        match trees.checkpoint(lease) {
-            Ok(Checkpoint::Saved { commit, left_out }) => {
-                logs.say(format!("saved the changes as {}", commit.short()));
-                report.notes.extend(left_out);
-                saved = Some(commit);
-            }
-            Ok(Checkpoint::NothingToSave { left_out }) => report.notes.extend(left_out),
-            Ok(Checkpoint::Skipped(reason)) | Err(Error { message: reason, .. }) => {
-                logs.say("left the changes uncommitted");
-                report.notes.push(format!(
-                    "no checkpoint was made, and the tree is left as it is: {reason}"
-                ));
-            }
-        }
-    }
-    let files = match saved {
-        Some(commit) => trees.stat_of_checkpoint(&tree, &commit),
-        None => trees.quick_diff(&tree).and_then(|diff| {
-            if !spec.checkpoint {
-                report.notes.extend(diff.notes.iter().cloned());
-            }
-            diff.stat()
-        }),
-    };
-    report.diffstat = files
-        .or_warn("cannot measure the job's changes")
-        .map(|files| Diffstat::new(files).shortened());
 }

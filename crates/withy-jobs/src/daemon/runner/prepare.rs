@@ -9,6 +9,7 @@ use withy_os::{Dir, Interrupted};
 use withy_store::{JobStatus, TreeRecord};
 use withy_trees::{Created, IoContext, Lease, Result};
 
+use super::kind::TurnRules;
 use super::requests::Requests;
 use super::turn::{Program, ProgramExit, record_turn};
 use super::{Runner, agent_config, recap};
@@ -18,19 +19,6 @@ use crate::model::{JobKind, Message};
 use crate::schedule::keeper::ask_running_keeper_for_chores;
 use crate::state::transitions::Transition;
 use crate::state::usage;
-
-const INSTRUCTIONS: &str = "\
-You are working in a git worktree of your own, made by Withy. Change files only inside it, never \
-in the main checkout or in another worktree. Do not switch branches, and do not use `git stash`, \
-which all worktrees share. You need not commit, and a sandbox may not let you: Withy saves your changes when your turn ends. If \
-you need a cache or dependencies from elsewhere, copy them; do not link to anything outside the \
-worktree. Every process that you start is ended when your turn ends.";
-
-const DIRECT_INSTRUCTIONS: &str = "\
-You are working in the user's own checkout, not in a copy. It may have uncommitted changes of \
-theirs: keep them, and never reset, clean or stash them away. Change files only inside it. Unless \
-the task asks for it, do not commit or switch branches: your changes stay as you leave them, for \
-the user to review. Every process that you start is ended when your turn ends.";
 
 const AFTER_LIMIT: &str = "\
 A usage limit cut your last turn short. Go on from where you were, without redoing what is done. \
@@ -73,23 +61,23 @@ impl Runner<'_> {
             Some(lease) => lease,
             None => lease.insert(trees.wait_for_lease(self.id)?),
         };
-        let mut tree = match &message {
-            None if self.spec.is_direct => trees.record(self.id)?,
-            None => self.create_tree(lease)?,
+        let rules = TurnRules::of(&self.spec);
+        match &message {
+            None if rules.creates_tree => self.create_tree(lease)?,
+            None => {}
             Some(message) => {
                 self.logs.say(match message.fix {
                     Some(number) => format!("asking for fix {number} of {}", self.spec.fixes),
                     None if message.repeat.is_some() => "going on after the usage limit".into(),
                     None => format!("message: {}", message.text),
                 });
-                trees.record(self.id).and_then(|tree| trees.require_idle(&tree).map(|()| tree))?
+                trees.require_idle(&trees.record(self.id)?)?;
             }
-        };
-        trees.note_turn_in_merge(lease)?;
-        if self.spec.is_direct {
-            self.report.notes.extend(trees.begin_turn(lease, self.spec.baseline)?);
-            self.logs.say(format!("working directly in {}, which is saved", tree.path.display()));
-            tree = trees.record(self.id)?;
+        }
+        self.report.notes.extend(trees.begin_turn(lease, self.spec.baseline)?);
+        let tree = trees.record(self.id)?;
+        if let Some(line) = (rules.start_line)(&tree) {
+            self.logs.say(line);
         }
         self.report.notes.extend(drives::note(&self.spec.drives));
         let cwd = self.working_dir(&tree)?;
@@ -174,7 +162,7 @@ impl Runner<'_> {
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
-    fn create_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {
+    fn create_tree(&mut self, lease: &Lease) -> Result<()> {
         let cx = self.cx;
         let logs = RefCell::new(&mut self.logs);
         let say = |text: &str| logs.borrow_mut().say(text);
@@ -189,7 +177,7 @@ impl Runner<'_> {
         notes.remarks.into_iter().for_each(|remark| self.logs.say(remark));
         self.report.notes.extend(notes.warnings);
         self.logs.say(format!("working in {}", tree.path.display()));
-        Ok(tree)
+        Ok(())
     }
 
     fn cancelled(&mut self, cause: Interrupted) -> JobStatus {
@@ -274,7 +262,7 @@ impl Runner<'_> {
             cwd: cwd.into(),
             password: withy_os::random_name(26).cannot("make a password")?,
             scratch: self.cx.home().data(self.id).join("agent"),
-            instructions: if tree.is_direct() { DIRECT_INSTRUCTIONS } else { INSTRUCTIONS }.into(),
+            instructions: TurnRules::of(&self.spec).instructions.into(),
             tree: tree.path.clone(),
             source: tree.source.clone(),
             home: home.map(|home| withy_os::real_path(home).unwrap_or_else(|_| home.into())),
