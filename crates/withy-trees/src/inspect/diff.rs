@@ -107,9 +107,9 @@ impl Diff {
         let inspection = checkout.inspect(home)?;
         let git = match objects {
             Objects::Repository => inspection.git.clone(),
-            Objects::Scratch => inspection
-                .git
-                .with_scratch_objects(&inspection.scratch.join("objects"), &record.repo)?,
+            Objects::Scratch => checkout
+                .git_data
+                .with_scratch_objects(&inspection.git, &inspection.scratch.join("objects"))?,
         };
         let excluded = stage_work(&inspection, home, record, &git)?;
         let mut notes = excluded.notes();

@@ -40,7 +40,7 @@ pub(super) fn fast_status(
     stat_cache: Option<&StatCache>,
     git: &Git,
 ) -> Option<Changes> {
-    let mut file = withy_os::file::open(owned.admin.join("index")).ok()?;
+    let mut file = withy_os::file::open(owned.git_data.index()).ok()?;
     let mut bytes = Vec::new();
     let age = file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
     file.read_to_end(&mut bytes).ok()?;

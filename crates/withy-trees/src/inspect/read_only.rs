@@ -1,7 +1,7 @@
 //! Read-only scans of a tree's files, which need no lease.
 
 use jiff::Timestamp;
-use withy_os::{Dir, LogFailure, Time};
+use withy_os::{LogFailure, Time};
 use withy_store::TreeRecord;
 
 use crate::base::{Home, IoContext, Result};
@@ -25,9 +25,12 @@ pub(crate) fn disk_use(home: &Home, record: &TreeRecord) -> Option<u64> {
 /// Returns when a file of the tree last changed, or its HEAD last moved.
 pub(crate) fn last_change(home: &Home, record: &TreeRecord) -> Result<Timestamp> {
     let scan = scan_unlocked(home, record)?;
-    let reflog = Dir::open(&Owned::usable(record.clone())?.admin)
-        .and_then(|admin| admin.stat_path(b"logs/HEAD"));
-    let stats = scan.found.iter().map(|found| found.stat).chain(reflog.ok().flatten());
+    let reflog = Owned::usable(record.clone())?.git_data.stat_head_reflog();
+    let stats = scan
+        .found
+        .iter()
+        .map(|found| found.stat)
+        .chain(reflog.or_debug("cannot read the reflog").flatten());
     let Time { seconds, nanos } = stats.map(|stat| stat.modified).max().unwrap_or_default();
     Ok(Timestamp::new(seconds, nanos.try_into().unwrap_or_default()).unwrap_or(Timestamp::MAX))
 }

@@ -12,7 +12,7 @@ use super::changes::{Changes, INSPECT_TIMEOUT};
 use super::fast_status::fast_status;
 use crate::base::{Context, Home, Result};
 use crate::snapshot::{self, Digest, ObjectStore};
-use crate::tree::{Inspection, Owned};
+use crate::tree::{InRepo, Inspection, Owned};
 
 /// What checking a list of trees needs, read once for all of them and shared among threads.
 pub(crate) struct StatusBatch<'a> {
@@ -88,7 +88,7 @@ fn base_trees<'a>(cx: &Context, trees: &'a [TreeRecord]) -> HashMap<&'a Id, Oid>
     let git = &cx.git;
     let look_up = |siblings: &[&'a TreeRecord]| -> Vec<_> {
         let names: Vec<_> = siblings.iter().map(|tree| format!("{}^{{tree}}", tree.base)).collect();
-        let found = git.within(INSPECT_TIMEOUT).in_git_dir(&siblings[0].repo).look_up(&names);
+        let found = git.within(INSPECT_TIMEOUT).in_repo_of(siblings[0]).look_up(&names);
         let found =
             siblings.iter().zip(found.or_debug("cannot look up the bases").unwrap_or_default());
         found.filter_map(|(&tree, found)| Some((&tree.id, found?.oid))).collect()

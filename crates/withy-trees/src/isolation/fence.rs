@@ -10,7 +10,7 @@ use withy_os::{Fence, LogFailure};
 use withy_store::TreeRecord;
 
 use crate::base::{Context, Result};
-use crate::tree::{trees_dir_of, worktrees};
+use crate::tree::{GitData, trees_dir_of, worktrees};
 
 /// Builds the fence for the job of `record`. It protects the source's files and hooks, those of
 /// the ancestor jobs' trees in `above`, the home and all other trees. The rest of the git
@@ -39,14 +39,15 @@ pub(crate) fn fence(
     {
         fence.set(directory, false);
     }
-    fence.set(&record.repo, true);
+    let repo = GitData::of_repository(&record.repo);
+    fence.set(repo.common_dir(), true);
     // Only an existing directory can be made read-only.
-    if let Err(error) = fs::create_dir(record.repo.join("hooks"))
+    if let Err(error) = fs::create_dir(repo.hooks())
         && error.kind() != std::io::ErrorKind::AlreadyExists
     {
         tracing::warn!("cannot create the hooks directory, so it is not fenced: {error}");
     }
-    fence.set(&record.repo.join("hooks"), false);
+    fence.set(&repo.hooks(), false);
     moved_hooks(&cx.git, record).inspect(|directory| fence.set(directory, false));
     fence.set(&record.path, may_write);
     fence.keep_ssh_working(&cx.home.data(&record.id).join("ssh"));
@@ -56,7 +57,7 @@ pub(crate) fn fence(
 /// Returns the directory in `core.hooksPath`, unless it is among the source's working files.
 fn moved_hooks(git: &Git, record: &TreeRecord) -> Option<PathBuf> {
     // Few repositories set it, so this check saves most jobs a git call.
-    withy_os::file::read(record.repo.join("config"))
+    withy_os::file::read(GitData::of_repository(&record.repo).config())
         .ok()?
         .to_ascii_lowercase()
         .find("hookspath")?;

@@ -10,14 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use withy_git::{Git, Head, Oid, RefFiles};
+use withy_git::{Git, Head, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure, Stat};
 use withy_store::{Id, TreeRecord};
 
 use crate::base::{Context, IoContext, Lease, Result, files, format_list, format_paths};
 use crate::snapshot::backup::{Trunk, bundle_file};
-use crate::tree::{TreeKind, base_pin, gitlink};
+use crate::tree::{GitData, TreeKind, base_pin};
 
 const STASH: &str = "refs/stash";
 const WATCHED: &[&str] = &["refs/heads", STASH];
@@ -30,7 +30,7 @@ const UNCOMMITTED: &str = "uncommitted.bundle";
 pub struct Watch {
     record: TreeRecord,
     git: Git,
-    git_dir: PathBuf,
+    git_data: GitData,
     /// The directory with copies of its index and config, and a list of its refs.
     directory: PathBuf,
     pin_prefix: String,
@@ -70,7 +70,7 @@ pub(crate) fn watch(cx: &Context, lease: &Lease) -> Result<Watch> {
         unpinned_branches: unpinned.map(|branch| format!("refs/heads/{branch}")).collect(),
         of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
         git: cx.git_for(lease).uncancellable().in_dir(&record.source),
-        git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
+        git_data: GitData::of_source(&record),
         directory: cx.home.data(&record.id).join(format!("before-{id}")),
         pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
         pinned: BTreeSet::new(),
@@ -104,7 +104,7 @@ impl Watch {
                 head.chain(refs).chain(stashes).collect::<String>(),
             )?;
             withy_os::file::write(directory.join("config"), &state.config)?;
-            files::if_present(files::copy_with_time(&self.git_dir.join("index"), &index))
+            files::if_present(files::copy_with_time(&self.git_data.index(), &index))
         };
         write().at("write", directory)?;
 
@@ -189,31 +189,27 @@ impl Watch {
 
     fn is_base_pinned(&self) -> bool {
         let name = base_pin(&self.record.id);
-        let pins = self.ref_files().and_then(|files| files.refs_of(&[&name]));
+        let pins = self.git_data.ref_files().and_then(|files| files.refs_of(&[&name]));
         pins.is_some_and(|pins| pins.get(&name) == Some(&self.record.base))
-    }
-
-    fn ref_files(&self) -> Option<RefFiles> {
-        RefFiles::open(&self.git_dir, &self.record.repo)
     }
 
     /// Reads the state from the ref files without running git. It may name missing commits.
     fn state_from_ref_files(&self) -> Option<State> {
-        let files = self.ref_files()?;
+        let files = self.git_data.ref_files()?;
         self.state_with(files.refs_of(WATCHED)?, files.head()?).ok()
     }
 
     fn state(&self) -> Result<State> {
         let refs: BTreeMap<_, _> = self.git.refs_of(WATCHED)?.into_iter().collect();
         let is_known = |head: &Head| refs.values().any(|tip| Some(tip) == head.commit.as_ref());
-        let head = self.ref_files().and_then(|files| files.head()).filter(is_known);
+        let head = self.git_data.ref_files().and_then(|files| files.head()).filter(is_known);
         self.state_with(refs, head.map_or_else(|| self.git.head(), Ok)?)
     }
 
     fn state_with(&self, mut branches: BTreeMap<String, Oid>, head: Head) -> Result<State> {
         let stashes =
             branches.remove(STASH).map(|_| self.git.stashes()).transpose()?.unwrap_or_default();
-        let config = self.record.repo.join("config");
+        let config = self.git_data.config();
         Ok(State {
             head,
             branches,
@@ -270,7 +266,7 @@ impl Watch {
 
     /// Returns whether the index has different entries. A rewrite by `git status` does not count.
     fn is_index_changed(&self) -> Result<bool> {
-        let [was, is] = [&self.directory, &self.git_dir].map(|directory| directory.join("index"));
+        let [was, is] = [self.directory.join("index"), self.git_data.index()];
         let stamp =
             |index: &PathBuf| index.metadata().ok().map(|file| (file.len(), file.modified().ok()));
         Ok(stamp(&was) != stamp(&is)

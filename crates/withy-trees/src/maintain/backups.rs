@@ -13,6 +13,7 @@ use crate::isolation::COMMITS;
 use crate::ops::landing::objects;
 use crate::snapshot::backup::{self, Packer, Trunk, bundle_file};
 use crate::snapshot::{self, Backup, History, ObjectStore, PINS, Snapshot, pin_prefix};
+use crate::tree::InRepo;
 
 const TREE_PINS: &str = "refs/withy/trees";
 
@@ -65,7 +66,7 @@ fn catch_up(cx: &Context, record: &TreeRecord, pins: &Pins) -> Result<()> {
     let pins_of = |id: &Id| pins.get(id.as_str()).map_or(&[][..], Vec::as_slice);
     // Pack without the lease: a large history takes long, and the user may need the tree meanwhile.
     let object_store = ObjectStore::open(&cx.home)?;
-    let git = cx.git.in_git_dir(&record.repo);
+    let git = cx.git.in_repo_of(record);
     let packer = Packer { home: &cx.home, object_store: &object_store, git: &git, record };
     let mut updates = Vec::new();
     let mut failure = Ok(());
@@ -99,7 +100,7 @@ fn catch_up(cx: &Context, record: &TreeRecord, pins: &Pins) -> Result<()> {
         Err(error) if error.code == Code::TimedOut => return failure,
         lease => lease?,
     };
-    let git = cx.git_for(&lease).in_git_dir(&record.repo);
+    let git = cx.git_for(&lease).in_repo_of(record);
     for Update { snapshot: id, completed, unpinned, stale } in updates {
         let Some(mut snapshot) = snapshot::find(&cx.home, &record.id, &id)? else { continue };
         git.pin_all(&pin_prefix(&id), &unpinned)?;
@@ -163,7 +164,7 @@ fn leftover_group(name: &str) -> Option<&str> {
 
 /// Replaces the refs that older versions or killed runners left behind with bundle files.
 fn save_leftover_pins(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<()> {
-    let git = cx.git_for(lease).in_git_dir(&record.repo);
+    let git = cx.git_for(lease).in_repo_of(record);
     let pins = git.refs(&format!("{TREE_PINS}/{}", record.id))?;
     let mut groups = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
     for (name, oid) in &pins {

@@ -1,6 +1,5 @@
 //! Taking a tree's lease, which first recovers whatever its last holder left undone.
 
-use withy_git::Git;
 use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
@@ -29,7 +28,9 @@ pub(crate) fn refresh_merges(cx: &Context) -> Result<Vec<Error>> {
         let Some(owned) = Owned::idle(cx.record(id)?).or_debug("cannot check an open merge") else {
             return Ok(());
         };
-        if !Git::is_merging(&owned.admin, &owned.record.base)
+        if !owned
+            .git_data
+            .is_merging(&owned.record.base)
             .or_warn("cannot read MERGE_HEAD")
             .unwrap_or(true)
             && let Some(lease) = try_take(cx, id)?

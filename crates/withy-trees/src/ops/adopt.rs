@@ -17,11 +17,9 @@ use crate::base::{
 };
 use crate::snapshot;
 use crate::tree::{
-    self, Naming, Owned, Source, TOKEN_FILE, base_pin, gitlink, lock_reason, new_token, slug,
-    stat_cache_pin, trees_root,
+    self, InRepo, LOCK_FILE, Naming, Owned, Source, TOKEN_FILE, admin_root, base_pin, gitlink,
+    lock_reason, new_token, slug, stat_cache_pin, trees_root,
 };
-
-const LOCK_FILE: &str = "locked";
 
 /// A request to adopt a worktree.
 #[derive(Debug, Clone, Copy)]
@@ -161,7 +159,7 @@ fn require_not_nested(cx: &Context, path: &Path, repo: &Path) -> Result<()> {
                 .hint("remove that one first"));
         }
     }
-    let admins = repo.join("worktrees");
+    let admins = admin_root(repo);
     let admins = admins.read_dir().at("read", &admins)?.flatten();
     let mut others =
         admins.filter_map(|admin| real_path(&gitlink::registered_worktree(&admin.path())?).ok());
@@ -263,7 +261,7 @@ pub(crate) fn recover(
         files::remove(&lock)?;
     }
     if record.repo.is_dir() {
-        let git = cx.git_for(lease).uncancellable().in_git_dir(&record.repo);
+        let git = cx.git_for(lease).uncancellable().in_repo_of(record);
         git.unpin(&format!("refs/withy/trees/{}", record.id))?;
     }
     files::remove_dir_all(&cx.home.data(&record.id))?;
@@ -278,7 +276,7 @@ pub(crate) fn recover(
 /// this path.
 fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
     let path = checkout.root();
-    let worktrees = checkout.common_dir.join("worktrees");
+    let worktrees = admin_root(&checkout.common_dir);
     let admin = gitlink::git_dir_of(path).and_then(|admin| real_path(&admin).ok());
     let Some(admin) = admin.filter(|admin| admin.parent() == Some(&worktrees)) else {
         return Err(Error::refused(

@@ -119,7 +119,7 @@ pub(super) fn head_move_blocker(
     git: &Git,
     inspection: &Inspection,
 ) -> Result<Option<String>> {
-    if let Some(operation) = git.operation(&owned.admin)? {
+    if let Some(operation) = owned.git_data.operation(git)? {
         return Ok(Some(format!("it is in the middle of {operation}")));
     }
     let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);

@@ -7,7 +7,7 @@
 use withy_git::{Git, Oid};
 use withy_store::EventKind;
 
-use crate::base::{Context, IoContext, Lease, Result};
+use crate::base::{Context, Lease, Result};
 use crate::tree::{self, Base, BaseState, OpenMerge, Owned, base_pin, record_file, stat_cache_pin};
 
 /// Records that the next turn of the tree's agent is meant to resolve its open merge.
@@ -68,13 +68,13 @@ pub(crate) fn refresh_merge(cx: &Context, lease: &Lease) -> Result<Option<OpenMe
     let git = owned.checkout(&cx.git_for(lease)).git;
     let base = &owned.record.base;
     // Read these in this order, because a commit moves HEAD before it ends the merge.
-    let is_open = Git::is_merging(&owned.admin, base).at("read", &owned.admin)?;
+    let is_open = owned.git_data.is_merging(base)?;
     let head = git.resolve_commit("HEAD")?;
     let has_base = head.map(|head| git.is_ancestor(base, &head)).transpose()? == Some(true);
     let (base, outcome) = match (has_base, is_open) {
         (true, _) if merge.resolution.awaits_confirmation() => return Ok(Some(merge)),
         (true, _) => {
-            Git::abandon_merge(&owned.admin, base).at("end the merge in", &owned.admin)?;
+            owned.git_data.abandon_merge(base)?;
             (base, "concluded")
         }
         (false, true) => return Ok(Some(merge)),

@@ -9,6 +9,7 @@ use withy_os::raw::Bytes;
 
 use super::sparse::Cone;
 use crate::base::{Result, SizeEstimate};
+use crate::tree::GitData;
 
 /// A filter or a remote that takes longer is assumed to hang.
 pub(crate) const CHECKOUT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -25,7 +26,7 @@ pub(crate) fn estimate_checkout(
     cone: &Cone,
 ) -> Result<SizeEstimate> {
     let git = git.in_git_dir(git_dir);
-    let bytes = withy_os::file::read(git_dir.join("index")).unwrap_or_default();
+    let bytes = withy_os::file::read(GitData::of_repository(git_dir).index()).unwrap_or_default();
     let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
     let known = index.files.iter().filter(|file| file.stat.size() > 0);
     let known: HashMap<_, _> = known.map(|file| (&file.path[..], file)).collect();

@@ -11,6 +11,7 @@ use super::object_store::ObjectStore;
 use crate::base::{
     Code, Context, Error, Flag, Home, IoContext, Result, Settings, Verb, crash, files, hint,
 };
+use crate::tree::InRepo;
 
 /// The namespace of the refs that protect the commits that snapshots build on from `git gc`.
 pub(crate) const PINS: &str = "refs/withy/snapshots";
@@ -78,7 +79,7 @@ pub(crate) fn delete(home: &Home, git: &Git, record: &TreeRecord, id: &Id) -> Re
     files::remove(&snapshot_file(home, &record.id, id))?;
     crash::point("snapshot.dropped");
     if record.repo.is_dir() {
-        git.uncancellable().in_git_dir(&record.repo).unpin(&pin_prefix(id))?;
+        git.uncancellable().in_repo_of(record).unpin(&pin_prefix(id))?;
     }
     Ok(())
 }

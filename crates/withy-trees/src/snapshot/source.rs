@@ -29,8 +29,8 @@ pub(super) fn inventory_of_source(
         let mut known = OPERATION_FILES.iter().chain(&["HEAD", "index"]);
         known.any(|known| known.as_bytes() == &name[..]) || name.starts_with(b"sharedindex.")
     };
-    let names = Dir::open(&place.git_dir).and_then(|dir| dir.names());
-    let names = names.at("read", &place.git_dir)?.into_iter();
+    let names = Dir::open(place.git_data.git_dir()).and_then(|dir| dir.names());
+    let names = names.at("read", place.git_data.git_dir())?.into_iter();
     let shared = names.filter(|name| !is_its_own(name)).collect();
     let skip = Skip { in_tree: Some(&git_link()), in_git_dir: Some(&shared) };
     read_inventory(cx, record, &place.checkout(), skip, object_store)

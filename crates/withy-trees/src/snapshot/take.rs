@@ -20,7 +20,7 @@ use super::saver::Saver;
 use super::source::inventory_of_source;
 use crate::base::journal::{self, Intent};
 use crate::base::{Code, Context, Error, IoContext, Lease, Result, Settings, concurrently, crash};
-use crate::tree::{self, Owned, TreeKind};
+use crate::tree::{self, InRepo, Owned, TreeKind};
 
 /// What a snapshot does with ignored files that are not caches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -134,7 +134,7 @@ pub(crate) fn save(
     selection: &Selection,
 ) -> Result<Snapshot> {
     let &SnapshotInputs { id, reason, record, inventory, git, object_store } = inputs;
-    let git = git.in_git_dir(&record.repo);
+    let git = git.in_repo_of(record);
     let mut saver = Saver::new(object_store, git.cancel());
     if reason.precedes_deletion() {
         saver.allow_deferring().cannot("read the free space")?;

@@ -9,6 +9,7 @@ use withy_git::{Dirty, Git, Status, Worktree};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, LogFailure, Timestamps};
 
+use super::git_data::GitData;
 use crate::base::{Code, Error, Home, IoContext, Result, Scratch, files};
 
 /// Larger untracked files are committed only after an explicit `git add`, because a commit is
@@ -19,7 +20,7 @@ pub(crate) const MAX_UNTRACKED_BYTES: u64 = 10 << 20;
 #[derive(Debug)]
 pub(crate) struct Checkout<'a> {
     pub(crate) git: Git,
-    pub(crate) git_dir: &'a Path,
+    pub(crate) git_data: &'a GitData,
     pub(crate) dir: &'a Dir,
 }
 
@@ -70,14 +71,14 @@ impl Checkout<'_> {
 
     /// Refuses if another git process has locked the index.
     pub(crate) fn require_unlocked_index(&self) -> Result<()> {
-        if files::exists(&self.git_dir.join("index.lock"))? {
+        if files::exists(&self.git_data.index_lock())? {
             return Err(self.index_locked_error());
         }
         Ok(())
     }
 
     pub(crate) fn index_locked_error(&self) -> Error {
-        let lock = self.git_dir.join("index.lock");
+        let lock = self.git_data.index_lock();
         Error::refused(Code::SourceBusy, format!("{} exists", lock.display()))
             .hint("wait for the other git process, or remove that file if there is none")
     }
@@ -90,7 +91,7 @@ impl Checkout<'_> {
 
     /// Copies the index to `copy`, and returns a git handle that uses the copy.
     pub(crate) fn with_index_copy(&self, copy: &Path) -> Result<Git> {
-        let index = self.git_dir.join("index");
+        let index = self.git_data.index();
         // Git treats a missing index as an empty one.
         files::if_present(files::copy_with_time(&index, copy)).at("copy", &index)?;
         Ok(self.git.with_index(copy))

@@ -7,7 +7,7 @@ use std::path::Path;
 use withy_os::Dir;
 use withy_store::{Proof, TreeRecord};
 
-use super::owned::TOKEN_FILE;
+use super::admin_dir::TOKEN_FILE;
 use super::record_file;
 use crate::base::{Context, IoContext, Result};
 

@@ -8,6 +8,7 @@ use withy_os::Dir;
 use withy_store::{Store, TreeRecord, TreeState};
 
 use super::checkout::Checkout;
+use super::git_data::GitData;
 use super::kind::TreeKind;
 use crate::base::journal::{self, Intent};
 use crate::base::{Code, Error, Result, Verb, hint};
@@ -33,13 +34,9 @@ pub(crate) const OPERATION_FILES: &[&str] = &[
 pub(crate) struct SourceCheckout {
     pub(crate) path: PathBuf,
     pub(crate) git: Git,
-    pub(crate) git_dir: PathBuf,
+    pub(crate) git_data: GitData,
     pub(crate) dir: Dir,
 }
-
-/// A direct job that is at work in its source, in the journal.
-#[derive(Serialize)]
-pub(crate) struct TurnIntent {}
 
 impl SourceCheckout {
     pub(crate) fn open(record: &TreeRecord, git: &Git) -> Result<Self> {
@@ -54,14 +51,18 @@ impl SourceCheckout {
             Ok(_) | Err(withy_git::Error::NotARepository(_)) => return Err(gone()),
             Err(error) => return Err(error.into()),
         }
-        let git_dir = git.in_dir(&path).git_dir()?;
-        Ok(Self { git: git.in_worktree(&git_dir, &path), path, git_dir, dir })
+        let git_data = GitData::discover(&git.in_dir(&path), &record.repo)?;
+        Ok(Self { git: git_data.git(git, &path), path, git_data, dir })
     }
 
     pub(crate) fn checkout(&self) -> Checkout<'_> {
-        Checkout { git: self.git.clone(), git_dir: &self.git_dir, dir: &self.dir }
+        Checkout { git: self.git.clone(), git_data: &self.git_data, dir: &self.dir }
     }
 }
+
+/// A direct job that is at work in its source, in the journal.
+#[derive(Serialize)]
+pub(crate) struct TurnIntent {}
 
 impl Intent for TurnIntent {
     const OPERATION: &str = "turn";

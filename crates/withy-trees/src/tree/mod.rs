@@ -3,12 +3,14 @@
 //!
 //! It uses only `base`.
 
+mod admin_dir;
 mod base_commit;
 mod base_state;
 mod checkout;
 mod claim;
 mod conflict;
 mod direct;
+mod git_data;
 pub(crate) mod gitlink;
 mod hold;
 mod kind;
@@ -22,6 +24,10 @@ mod resolution;
 mod search;
 mod source;
 
+pub(crate) use admin_dir::{
+    LOCK_FILE, TOKEN_FILE, admin_path, admin_root, has_token, hidden_admin_path, lock_reason,
+    new_token, relative_admin_path,
+};
 pub(crate) use base_commit::{Base, CARRY_MESSAGE, TREE_BRANCHES, identity};
 pub(crate) use base_state::{BaseState, OpenMerge, base_state, open_conflicts, set_base_state};
 pub(crate) use checkout::{Checkout, Inspection, MAX_UNTRACKED_BYTES};
@@ -29,16 +35,15 @@ pub(crate) use claim::claim;
 pub use conflict::Conflict;
 pub(crate) use conflict::MARKER_LABEL;
 pub(crate) use direct::{OPERATION_FILES, SourceCheckout, TurnIntent, require_no_direct_job};
+pub(crate) use git_data::GitData;
+pub use git_data::InRepo;
 pub(crate) use hold::{hold, require_released};
 pub use kind::{TreeKind, worktree_path};
 pub(crate) use kind::{no_tree_error, require_created, worktrees};
 pub(crate) use location::{trees_dir_for, trees_dir_of, trees_root};
 pub use naming::Naming;
 pub(crate) use naming::{live_tree_with_same_name, slug};
-pub(crate) use owned::{
-    Owned, TOKEN_FILE, admin_path, has_token, hidden_admin_path, lock_reason, new_token,
-    observed_state, own_branch, require_no_quarantine,
-};
+pub(crate) use owned::{Owned, observed_state, own_branch, require_no_quarantine};
 pub(crate) use pins::{base_pin, stat_cache_pin};
 pub(crate) use ports::assign_ports;
 pub(crate) use resolution::Resolution;

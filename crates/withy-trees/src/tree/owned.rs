@@ -1,26 +1,24 @@
 //! The proof that a directory is one of Withy's trees.
 
 use std::io;
-use std::path::{Path, PathBuf};
 
 use withy_git::Git;
 use withy_os::Dir;
 use withy_os::raw::Bytes;
-use withy_store::{Name, Proof, TreeRecord, TreeState};
+use withy_store::{Proof, TreeRecord, TreeState};
 
+use super::admin_dir::{admin_path, has_token};
 use super::checkout::Checkout;
+use super::git_data::GitData;
 use super::kind::{no_tree_error, require_created, worktree_path};
-use crate::base::{Code, Error, IoContext, Result, Verb, hint};
-
-/// The file in a worktree's admin directory that holds its token.
-pub(crate) const TOKEN_FILE: &str = "withy-owner";
+use crate::base::{Code, Error, Result, Verb, hint};
 
 /// A tree whose record, token and directory agreed a moment ago.
 #[derive(Debug)]
 pub(crate) struct Owned {
     pub(crate) record: TreeRecord,
     pub(crate) proof: Proof,
-    pub(crate) admin: PathBuf,
+    pub(crate) git_data: GitData,
     pub(crate) dir: Dir,
 }
 
@@ -40,7 +38,8 @@ impl Owned {
         if !has_token(&admin, proof) {
             return Err(format!("its git data in {} is gone or not Withy's", admin.display()));
         }
-        Ok(Self { proof: proof.clone(), record, admin, dir })
+        let git_data = GitData::of_tree(&record, proof);
+        Ok(Self { proof: proof.clone(), record, git_data, dir })
     }
 
     /// Proves that a tree is Withy's, whatever its state.
@@ -72,8 +71,8 @@ impl Owned {
     }
 
     pub(crate) fn checkout(&self, git: &Git) -> Checkout<'_> {
-        let git = git.in_worktree(&self.admin, &self.record.path);
-        Checkout { git, git_dir: &self.admin, dir: &self.dir }
+        let git = self.git_data.git(git, &self.record.path);
+        Checkout { git, git_data: &self.git_data, dir: &self.dir }
     }
 }
 
@@ -96,32 +95,10 @@ pub(crate) fn own_branch(record: &TreeRecord) -> Option<Bytes> {
     record.branch.as_ref().map(|branch| format!("refs/heads/{branch}").into_bytes().into())
 }
 
-pub(crate) fn admin_path(record: &TreeRecord, proof: &Proof) -> PathBuf {
-    record.repo.join("worktrees").join(proof.admin.as_path())
-}
-
-pub(crate) fn has_token(admin: &Path, proof: &Proof) -> bool {
-    withy_os::file::read(admin.join(TOKEN_FILE)).is_ok_and(|token| token == proof.token.as_bytes())
-}
-
 /// Returns the state of a tree, checked against the disk.
 pub(crate) fn observed_state(record: &TreeRecord) -> TreeState {
     match record.shown_state() {
         TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
         state => state,
     }
-}
-
-pub(crate) fn new_token() -> Result<String> {
-    withy_os::random_name(26).cannot("make a token")
-}
-
-pub(crate) fn lock_reason(name: &Name, token: &str) -> String {
-    format!("managed by Withy as {name} ({token})")
-}
-
-/// Returns a path for an admin directory that git must not see. It is as deep as those in
-/// `worktrees`, so that its relative `commondir` stays valid.
-pub(crate) fn hidden_admin_path(record: &TreeRecord, name: &str) -> PathBuf {
-    record.repo.join("withy").join(name)
 }

@@ -7,7 +7,7 @@ use withy_git::{Git, Repository};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
 
-use super::owned::TOKEN_FILE;
+use super::admin_dir::TOKEN_FILE;
 use crate::base::{Code, Context, Error, IoContext, Result};
 
 /// The result of a search for repositories.

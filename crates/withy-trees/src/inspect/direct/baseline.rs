@@ -8,7 +8,7 @@ use withy_os::{Dir, Kind, split_path};
 
 use crate::base::{Code, Context, Error, Flag, IoContext, Result, hint};
 use crate::snapshot::Digest;
-use crate::tree::{Checkout, Inspection, is_tree};
+use crate::tree::{Checkout, GitData, Inspection, is_tree};
 
 /// A hash of a checkout's HEAD and all its uncommitted changes. Ignored files do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,9 +43,9 @@ pub(crate) fn uncommitted_changes(
         return refuse("Withy's home is inside it");
     }
     let git = cx.git.in_dir(root);
-    let git_dir = git.git_dir()?;
+    let git_data = GitData::discover(&git, &repository.common_dir)?;
     let dir = Dir::open(root).at("open", root)?;
-    let inspection = Checkout { git, git_dir: &git_dir, dir: &dir }.inspect(&cx.home)?;
+    let inspection = Checkout { git, git_data: &git_data, dir: &dir }.inspect(&cx.home)?;
     let lines = inspection.status.dirty.iter().map(describe).collect();
     Ok(UncommittedChanges { baseline: Baseline::of(&inspection, &dir)?, lines })
 }

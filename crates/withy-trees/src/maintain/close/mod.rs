@@ -124,12 +124,15 @@ fn plan_publication(
 ) -> Result<Publication> {
     let record = &owned.record;
     let survey =
-        Checkout { git: git.clone(), git_dir: &owned.admin, dir: &owned.dir }.inspect(home)?;
+        Checkout { git: git.clone(), git_data: &owned.git_data, dir: &owned.dir }.inspect(home)?;
     let dirty: BTreeSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
     let mut objections: Vec<_> =
         dirty.iter().map(|path| format!("{path} is not committed")).collect();
     objections.extend(
-        git.operation(&owned.admin)?.map(|operation| format!("it is in the middle of {operation}")),
+        owned
+            .git_data
+            .operation(git)?
+            .map(|operation| format!("it is in the middle of {operation}")),
     );
     objections.extend(survey.status.read_error.iter().chain(&inventory.scan.problems).cloned());
     let links = inventory.links(record).leaving;

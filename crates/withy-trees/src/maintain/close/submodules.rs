@@ -8,7 +8,7 @@ use withy_os::{Kind, split_path};
 
 use crate::base::{Home, IoContext, Result, ancestors, files};
 use crate::snapshot::Inventory;
-use crate::tree::{Checkout, Owned, gitlink};
+use crate::tree::{Checkout, GitData, Owned, gitlink};
 
 /// Returns the entries of the clean submodules: those with only committed files, and only
 /// commits that their remote or the source has too. The tree must be at its usual path.
@@ -47,19 +47,22 @@ fn is_clean_submodule(
 ) -> Result<bool> {
     let record = &owned.record;
     let [path, original] = [&record.path, &record.source].map(|top| top.join(root.as_path()));
-    let git_dir = gitlink::git_dir_of(&path).filter(|dir| dir.starts_with(&owned.admin));
+    let git_dir =
+        gitlink::git_dir_of(&path).filter(|dir| dir.starts_with(owned.git_data.git_dir()));
     let (Some(git_dir), true) = (git_dir, files::exists(&original.join(".git"))?) else {
         return Ok(false);
     };
-    let own = git.in_worktree(&git_dir, &path);
+    let git_data = GitData::of_repository(&git_dir);
+    let own = git_data.git(git, &path);
     let dir = owned.dir.descend(root).at("open", &path)?;
-    let status = Checkout { git: own.clone(), git_dir: &git_dir, dir: &dir }.inspect(home)?.status;
+    let status =
+        Checkout { git: own.clone(), git_data: &git_data, dir: &dir }.inspect(home)?.status;
     let tracked: HashSet<_> =
         own.index_entries()?.into_iter().map(|(path, _)| root.join(&path)).collect();
     let is_known = |path: &&Bytes| tracked.contains(*path) || split_path(path).1 == b".git";
     Ok(status.dirty.is_empty()
         && status.read_error.is_none()
         && entries.iter().all(is_known)
-        && own.operation(&git_dir)?.is_none()
+        && git_data.operation(&own)?.is_none()
         && !git.in_dir(&original).look_up(&own.unpushed()?)?.contains(&None))
 }

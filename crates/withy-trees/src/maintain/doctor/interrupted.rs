@@ -10,7 +10,7 @@ use crate::inspect::direct::turn_log::TurnLog;
 use crate::maintain::leases;
 use crate::maintain::recover::Pending;
 use crate::ops::direct;
-use crate::tree::gitlink;
+use crate::tree::{admin_root, gitlink};
 
 pub(super) fn find_stranded_applies(doctor: &mut Doctor<'_>) -> Result<()> {
     let cx = doctor.cx;
@@ -38,7 +38,7 @@ pub(super) fn find_stranded_applies(doctor: &mut Doctor<'_>) -> Result<()> {
 /// registered.
 fn has_lost_its_source(record: &TreeRecord) -> bool {
     let mut registered =
-        entries(&record.repo.join("worktrees")).map(|admin| gitlink::registered_worktree(&admin));
+        entries(&admin_root(&record.repo)).map(|admin| gitlink::registered_worktree(&admin));
     record.repo.is_dir()
         && files::exists(&record.source).is_ok_and(|exists| !exists)
         && registered.all(|dir| dir.is_some_and(|dir| dir != record.source))

@@ -8,7 +8,7 @@ use withy_store::{Proof, TreeRecord};
 
 use crate::base::Context;
 use crate::tree::gitlink::{self, MAX_BYTES};
-use crate::tree::{admin_path, has_token, trees_root};
+use crate::tree::{admin_path, has_token, relative_admin_path, trees_root};
 
 /// Finds the current path of a tree's files. `here` is the caller's working directory.
 pub(super) fn locate(
@@ -71,8 +71,7 @@ pub(super) fn git_dir_of(place: &Path) -> Option<PathBuf> {
 
 /// Like [`git_dir_of`], but only if the result has the name of the tree's admin directory.
 fn linked_admin(place: &Path, proof: &Proof) -> Option<PathBuf> {
-    git_dir_of(place)
-        .filter(|admin| admin.ends_with(Path::new("worktrees").join(proof.admin.as_path())))
+    git_dir_of(place).filter(|admin| admin.ends_with(relative_admin_path(proof)))
 }
 
 /// Lists the paths in `dir`, sorted. An unreadable directory counts as empty.

@@ -1,27 +1,28 @@
 //! Lock files left by a killed git, which make every later git fail.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use withy_store::TreeRecord;
+use withy_store::{Proof, TreeRecord};
 
 use super::examination::Doctor;
 use super::finding::{Finding, FindingKind};
 use crate::base::{IoContext, Result, files, locks};
 use crate::ops::remove::require_unoccupied;
-use crate::tree::own_branch;
+use crate::tree::{GitData, own_branch};
 
 /// A git in another checkout may lock a tree's refs too, but only for a moment.
 const MIN_REF_LOCK_AGE: Duration = Duration::from_secs(10);
 
-pub(super) fn find_stale_locks(doctor: &mut Doctor<'_>, record: &TreeRecord, admin: &Path) {
+pub(super) fn find_stale_locks(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
     let is_old = |lock: &PathBuf| {
         let modified = lock.symlink_metadata().and_then(|file| file.modified());
         modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MIN_REF_LOCK_AGE))
     };
-    let branch = own_branch(record).map(|branch| record.repo.join(format!("{branch}.lock")));
-    let refs = branch.into_iter().chain([admin.join("HEAD.lock")]).filter(is_old);
-    let index = Some(admin.join("index.lock")).filter(|lock| lock.exists());
+    let git_data = GitData::of_tree(record, proof);
+    let branch = own_branch(record).map(|branch| git_data.ref_lock(&branch));
+    let refs = branch.into_iter().chain([git_data.head_lock()]).filter(is_old);
+    let index = Some(git_data.index_lock()).filter(|lock| lock.exists());
     for lock in refs.chain(index) {
         if locks::is_leased(&doctor.cx.home, &record.id)
             || require_no_processes(record).is_err()

@@ -16,7 +16,7 @@ use crate::base::{Code, Error, Flag, Home, IoContext, Result, Verb, files, hint}
 use crate::maintain::recover::recover_tree;
 use crate::ops::remove::trash::{Trash, empty_trash_of};
 use crate::provision::spare::spare_folders;
-use crate::tree::{TOKEN_FILE, admin_path, gitlink, trees_root};
+use crate::tree::{TOKEN_FILE, admin_path, admin_root, gitlink, trees_root};
 
 /// Reports trash that could not be emptied. When repairing, tries to empty it first.
 pub(super) fn examine_trash(doctor: &mut Doctor<'_>) -> Result<()> {
@@ -93,7 +93,7 @@ pub(super) fn find_orphans(doctor: &mut Doctor<'_>, lost: &[TreeRecord]) -> Resu
     let linked = linked.filter_map(|admin| Some(admin.parent()?.parent()?.to_owned()));
     let recorded = first.iter().chain(lost).map(|record| record.repo.clone());
     let repos: BTreeSet<_> = recorded.chain(here).chain(linked).collect();
-    let admins: Vec<_> = repos.iter().flat_map(|repo| entries(&repo.join("worktrees"))).collect();
+    let admins: Vec<_> = repos.iter().flat_map(|repo| entries(&admin_root(repo))).collect();
 
     let was_busy = !store.trees_with_intent()?.is_empty();
     let records: Vec<_> = store.trees()?.into_iter().chain(lost.iter().cloned()).collect();

@@ -17,7 +17,8 @@ use crate::base::locks::lock_worktrees;
 use crate::base::{Code, Context, Error, Home, IoContext, Result, crash, files};
 use crate::snapshot::{self, ObjectStore, StatCache, backup};
 use crate::tree::{
-    Base, TOKEN_FILE, base_pin, lock_reason, own_branch, record_file, stat_cache_pin,
+    Base, InRepo, LOCK_FILE, TOKEN_FILE, admin_root, base_pin, lock_reason, own_branch,
+    record_file, stat_cache_pin,
 };
 
 /// How many commits are considered as a replacement for a lost base.
@@ -30,7 +31,7 @@ pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -
     if cx.record(&record.id)? != *record || !is_tree_dir(&record.path, proof) {
         return Err(changed_meanwhile());
     }
-    let git = cx.git.in_git_dir(&record.repo);
+    let git = cx.git.in_repo_of(record);
     // Check before pinning anything: if this ref exists, it is still the original repository.
     if git.tip(base_pin(&record.id).as_bytes())?.is_none() {
         cx.store.remove_landings(&record.id)?;
@@ -75,7 +76,7 @@ pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -
 /// Returns the record with a base that its repository has, and pins that base. A snapshot may still
 /// hold the original one.
 pub(super) fn find_base(cx: &Context, record: &TreeRecord) -> Result<TreeRecord> {
-    let git = cx.git.in_git_dir(&record.repo);
+    let git = cx.git.in_repo_of(record);
     let mut record = record.clone();
     if let Some(last) = snapshot::latest(&cx.home, &record.id)? {
         // If this fails, the check below finds the base missing.
@@ -149,9 +150,9 @@ fn add_admin(
 ) -> Result<PathBuf> {
     let reason = lock_reason(&record.name, &proof.token);
     let is_ours = |admin: &PathBuf| {
-        file::read_to_string(admin.join("locked")).is_ok_and(|text| text.contains(&proof.token))
+        file::read_to_string(admin.join(LOCK_FILE)).is_ok_and(|text| text.contains(&proof.token))
     };
-    if let Some(begun) = entries(&record.repo.join("worktrees")).find(is_ours) {
+    if let Some(begun) = entries(&admin_root(&record.repo)).find(is_ours) {
         return Ok(begun);
     }
     let scratch = home.scratch()?;

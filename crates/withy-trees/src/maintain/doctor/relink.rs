@@ -13,7 +13,7 @@ use crate::ops::create;
 use crate::snapshot::{self, ObjectStore, Scan, ScanOptions};
 use crate::tree::gitlink::{self, MAX_BYTES};
 use crate::tree::record_file::write_record_file;
-use crate::tree::{admin_path, has_token};
+use crate::tree::{GitData, admin_path, has_token, relative_admin_path};
 
 /// Makes the record, the tree and its git data agree on the paths and the proof in `now`. The
 /// record is written last, so that `doctor` finds an interrupted repair again.
@@ -79,7 +79,7 @@ pub(super) struct Submodule {
 pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
     let scan =
         Dir::open(tree).and_then(|dir| Scan::new(&dir, ScanOptions::default())).at("read", tree)?;
-    let modules = Path::new("worktrees").join(proof.admin.as_path()).join("modules");
+    let modules = relative_admin_path(proof).join("modules");
     let links = scan.found.iter().filter(|found| {
         gitlink::is_nested(&found.path)
             && found.stat.kind == Kind::File
@@ -107,7 +107,7 @@ fn rebuild_stat_cache(cx: &Context, record: &TreeRecord, proof: &Proof) -> Resul
     else {
         return Ok(());
     };
-    let git = cx.git.in_worktree(&admin_path(record, proof), &record.path);
+    let git = GitData::of_tree(record, proof).git(&cx.git, &record.path);
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     // Without a stat cache, snapshots are only larger.
     git.refresh_index().or_warn("cannot refresh the index");

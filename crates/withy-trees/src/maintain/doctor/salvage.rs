@@ -20,8 +20,8 @@ use crate::ops::remove::trash::{Trash, empty_trash_of};
 use crate::snapshot;
 use crate::tree::record_file::write_record_file;
 use crate::tree::{
-    self, Base, CARRY_MESSAGE, TOKEN_FILE, admin_path, base_pin, gitlink, has_token, lock_reason,
-    new_token, trees_dir_for,
+    self, Base, CARRY_MESSAGE, LOCK_FILE, TOKEN_FILE, admin_path, base_pin, gitlink, has_token,
+    lock_reason, new_token, trees_dir_for,
 };
 
 /// Asks whether to go ahead with a step that only `--force` allows.
@@ -227,7 +227,7 @@ pub(super) fn recover_worktree(cx: &Context, admin: &Path, path: &Path) -> Resul
         token: new_token()?,
         folder: dir.own_stat().at("read", path)?.id,
     };
-    let lock = admin.join("locked");
+    let lock = admin.join(LOCK_FILE);
     file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)?;
     file::write(admin.join(TOKEN_FILE), &proof.token).at("write", &admin.join(TOKEN_FILE))?;
     link(&cx.git, &record, &proof)?;

@@ -13,6 +13,7 @@ use crate::base::{Code, Error, Result};
 use crate::snapshot::{
     self, Digest, History, ObjectStore, PINS, Snapshot, backup, missing_snapshot_error, pin_prefix,
 };
+use crate::tree::InRepo;
 
 /// Caches the checks that many snapshots share.
 #[derive(Default)]
@@ -97,7 +98,7 @@ fn examine_snapshot(
     if !record.repo.is_dir() {
         return Ok(());
     }
-    let git = doctor.cx.git.in_git_dir(&record.repo);
+    let git = doctor.cx.git.in_repo_of(record);
     let objects = match &snapshot.backup {
         None => backup::require_objects(&git, &manifest)?,
         Some(backup) => match backup::missing_commits(&git, backup)? {

@@ -12,7 +12,7 @@ use super::locate::git_dir_of;
 use super::relink::relink;
 use crate::base::{Context, Result};
 use crate::ops::restore;
-use crate::tree::{TreeKind, admin_path, base_pin, has_token, worktree_path};
+use crate::tree::{TreeKind, admin_path, admin_root, base_pin, has_token, worktree_path};
 
 /// Finds the records whose repository has moved, and returns them as they were.
 pub(super) fn find_moved_sources(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecord>> {
@@ -67,7 +67,7 @@ fn find_source(cx: &Context, record: &TreeRecord, here: Option<&Repository>) -> 
         git_dir_of(&record.path).and_then(|admin| cx.git.discover(admin.parent()?.parent()?).ok());
     let others = here.cloned().into_iter().chain(linked);
     others.filter(|found| found.common_dir != record.repo).find(|found| {
-        let worktrees = found.common_dir.join("worktrees");
+        let worktrees = admin_root(&found.common_dir);
         live.is_some_and(|proof| has_token(&worktrees.join(proof.admin.as_path()), proof))
             || (!record.repo.is_dir() && can_replace_repo(cx, record, &found.common_dir))
     })

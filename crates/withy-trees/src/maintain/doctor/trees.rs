@@ -16,7 +16,9 @@ use super::register::{find_base, register_again};
 use super::relink::relink;
 use crate::base::{Flag, IoContext, Result, Verb, files, hint};
 use crate::snapshot;
-use crate::tree::{TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, worktree_path};
+use crate::tree::{
+    InRepo, LOCK_FILE, TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, worktree_path,
+};
 
 /// The base commits already found in their repositories. Most trees share their base with others.
 type Bases = HashSet<(PathBuf, Oid)>;
@@ -157,7 +159,7 @@ fn examine_git_data(
             || git_dir_of(&record.path).is_some_and(|other| {
                 gitlink::registered_worktree(&other).as_ref() == Some(&record.path)
                     && !other.join(TOKEN_FILE).exists()
-                    && !file::read_to_string(other.join("locked"))
+                    && !file::read_to_string(other.join(LOCK_FILE))
                         .is_ok_and(|reason| reason.contains(&proof.token))
             });
         if is_taken {
@@ -168,8 +170,8 @@ fn examine_git_data(
         return Ok(());
     }
     examine_links(doctor, record, proof);
-    find_stale_locks(doctor, record, &admin);
-    let git = cx.git.in_git_dir(&record.repo);
+    find_stale_locks(doctor, record, proof);
+    let git = cx.git.in_repo_of(record);
     let key = (record.repo.clone(), record.base.clone());
     if bases.contains(&key) {
         return Ok(());
@@ -190,7 +192,7 @@ fn examine_git_data(
 fn examine_links(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
     let admin = admin_path(record, proof);
     let cx = doctor.cx;
-    let lock = admin.join("locked");
+    let lock = admin.join(LOCK_FILE);
     if !lock.exists() {
         let what = "git may prune it, because it has been unlocked";
         doctor.add_repairable(Finding::about(record, FindingKind::Unlocked, what), || {

@@ -26,7 +26,7 @@ pub(super) fn make(
     // Git treats a missing index as empty, so keep this one while any hook's process is alive.
     let git = git.holding(&scratch.lock_for_children()?);
     let made = match &commit.merges {
-        Some(tip) => git.merge_with_hooks(&target.git_dir, tip, message, &action(plan)),
+        Some(tip) => git.merge_with_hooks(target.git_data.git_dir(), tip, message, &action(plan)),
         None => git.commit_with_hooks(message, &action(plan)),
     };
     drop(git);

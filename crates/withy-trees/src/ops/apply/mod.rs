@@ -7,7 +7,7 @@ mod undo;
 use std::slice;
 
 use serde::{Deserialize, Serialize};
-use withy_git::{Git, Oid};
+use withy_git::Oid;
 use withy_store::TreeRecord;
 
 use super::landing::{
@@ -18,7 +18,7 @@ use super::landing::{
 use super::open_merge;
 use super::swap::{Side, Skipped};
 use crate::base::journal::{self, Intent};
-use crate::base::{Code, Context, Error, ErrorKind, Home, IoContext, Lease, Result, crash};
+use crate::base::{Code, Context, Error, ErrorKind, Home, Lease, Result, crash};
 use crate::inspect::Expected;
 use crate::tree::{Base, Owned};
 use merge::{Merger, source_state};
@@ -278,5 +278,5 @@ fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
 
 fn abandon_merge(target: &Target, plan: &Plan) -> Result<()> {
     let Some(tip) = plan.merged_tip() else { return Ok(()) };
-    Git::abandon_merge(&target.git_dir, tip).at("end the merge in", &target.git_dir)
+    target.git_data.abandon_merge(tip)
 }

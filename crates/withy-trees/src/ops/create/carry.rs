@@ -9,7 +9,7 @@ use withy_os::Dir;
 use super::request::NewTree;
 use crate::base::{Code, Context, Error, Flag, IoContext, Result, hint};
 use crate::inspect::{self, add_staged, too_large_reason};
-use crate::tree::{CARRY_MESSAGE, Checkout};
+use crate::tree::{CARRY_MESSAGE, Checkout, GitData};
 
 /// Commits the source's uncommitted changes on top of the base of `new`, and returns notes for
 /// the user. The source's files and index stay unchanged.
@@ -23,10 +23,10 @@ pub(crate) fn carry(cx: &Context, new: &mut NewTree) -> Result<Vec<String>> {
         .hint(hint!["leave ", Flag::Carry, " out"]));
     };
     let git = cx.git.in_dir(root);
-    let git_dir = git.git_dir()?;
+    let git_data = GitData::discover(&git, &new.source.repository.common_dir)?;
     let dir = Dir::open(root).at("open", root)?;
     let inspection =
-        Checkout { git: git.clone(), git_dir: &git_dir, dir: &dir }.inspect(&cx.home)?;
+        Checkout { git: git.clone(), git_data: &git_data, dir: &dir }.inspect(&cx.home)?;
     let unmerged = inspection.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
     let (Some(head), []) = (&inspection.status.head.commit, &unmerged[..]) else {
         return Err(Error::refused(

@@ -13,7 +13,7 @@ use crate::provision::include::Selection;
 use crate::provision::spare::{Spare, SpareContents, find_spare, take_spare};
 use crate::provision::{self, CHECKOUT_TIMEOUT, Cone};
 use crate::snapshot::{self, FreshCheckout, Scan, ScanOptions};
-use crate::tree::{self, Owned, gitlink, stat_cache_pin, trees_dir_for};
+use crate::tree::{self, GitData, Owned, stat_cache_pin, trees_dir_for};
 
 /// What a creation obtains before it writes anything.
 #[derive(Debug)]
@@ -73,12 +73,13 @@ pub(super) fn check_out_files(
     let git = cx.git_for(lease).within(CHECKOUT_TIMEOUT);
     let admin = register::register(&cx.home, &git, record, token)?;
     copy_crypt_keys(&git, record, &admin)?;
-    let git = git.in_worktree(&admin, &record.path);
+    let git_data = GitData::of_admin_dir(&admin, &record.repo);
+    let git = git_data.git(&git, &record.path);
     let config = git.config()?;
 
     let had_spare = spare.is_some();
-    let taken =
-        spare.map(|spare| take_spare(cx, spare, record, &admin, &git, &config, &selection.wanted));
+    let taken = spare
+        .map(|spare| take_spare(cx, spare, record, &git_data, &git, &config, &selection.wanted));
     let taken = taken.transpose()?.flatten();
     tree::claim(cx, record, &admin, token)?;
     crash::point("create.claimed");
@@ -100,7 +101,7 @@ pub(super) fn check_out_files(
             cone.check_out(&git, &admin, &config, &record.base)?;
         }
         crash::point("create.checked-out");
-        let index = &admin.join("index");
+        let index = &owned.git_data.index();
         snapshot::record_stat_cache(
             &cx.home,
             FreshCheckout {
@@ -126,8 +127,8 @@ pub(super) fn check_out_files(
 /// linked, because `git-crypt lock` in the tree deletes them.
 fn copy_crypt_keys(git: &Git, record: &TreeRecord, admin: &Path) -> Result<()> {
     const KEYS: &str = "git-crypt/keys";
-    let source_admin = gitlink::git_dir_of(&record.source);
-    let mut places = source_admin.iter().chain([&record.repo]).map(|git_dir| git_dir.join(KEYS));
+    let source = GitData::of_source(record);
+    let mut places = [source.git_dir(), source.common_dir()].into_iter().map(|dir| dir.join(KEYS));
     let Some((from, path)) = places.find_map(|path| Some((Dir::open(&path).ok()?, path))) else {
         return Ok(());
     };

@@ -20,7 +20,7 @@ use crate::base::{
 };
 use crate::provision::Cone;
 use crate::provision::include::{FrozenIncludes, Selection, select_included};
-use crate::tree::{self, admin_path, new_token};
+use crate::tree::{self, InRepo, admin_path, new_token};
 use check_out::{CreateInputs, check_out_files, prepare_inputs};
 use ready::make_ready;
 
@@ -184,7 +184,7 @@ fn leave_incomplete(cx: &Context, record: &TreeRecord, token: &str, error: Error
 
 /// Lists the directory, branch and git data that an unfinished tree has left.
 fn leftovers(cx: &Context, record: &TreeRecord) -> Vec<String> {
-    let git = cx.git.uncancellable().in_git_dir(&record.repo);
+    let git = cx.git.uncancellable().in_repo_of(record);
     let exists = |branch: &&String| {
         git.refs(&format!("refs/heads/{branch}")).is_ok_and(|refs| !refs.is_empty())
     };

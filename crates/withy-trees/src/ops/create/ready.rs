@@ -39,7 +39,7 @@ pub(super) fn make_ready(
     let record = &owned.record;
     let git = cx.git_for(lease).within(CHECKOUT_TIMEOUT);
     let mut notes = Notes {
-        warnings: provision::init_submodules(cx, &git, record, &owned.admin)?,
+        warnings: provision::init_submodules(cx, &git, record, owned.git_data.git_dir())?,
         ..Notes::default()
     };
     let (has, written) = leftovers.unzip();

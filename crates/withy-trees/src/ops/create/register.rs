@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-use withy_git::{Git, RefFiles};
+use withy_git::Git;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure};
 use withy_store::{TreeRecord, TreeState};
@@ -12,7 +12,7 @@ use withy_store::{TreeRecord, TreeState};
 use crate::base::journal::Intent;
 use crate::base::locks::lock_worktrees;
 use crate::base::{Code, Context, Error, Home, IoContext, Result, crash};
-use crate::tree::{self, Base, base_pin, gitlink, lock_reason};
+use crate::tree::{self, Base, GitData, LOCK_FILE, admin_root, base_pin, lock_reason};
 
 /// A creation in the journal.
 #[derive(Debug, Serialize, Deserialize)]
@@ -71,8 +71,7 @@ pub(crate) fn recover(cx: &Context, record: &TreeRecord, token: &str) -> Result<
 /// Returns whether the base is the tip of the user's current branch, and so has no carried changes.
 /// This is the common case, and needs no git call.
 fn is_at_users_head(record: &TreeRecord) -> bool {
-    let git_dir = gitlink::git_dir_of(&record.source).unwrap_or_else(|| record.repo.clone());
-    let head = RefFiles::open(&git_dir, &record.repo).and_then(|files| files.head());
+    let head = GitData::of_source(record).ref_files().and_then(|files| files.head());
     head.is_some_and(|head| {
         head.commit.as_ref() == Some(&record.base)
             && head.branch.is_some_and(|branch| !branch.starts_with(b"refs/heads/withy"))
@@ -82,9 +81,11 @@ fn is_at_users_head(record: &TreeRecord) -> bool {
 /// Finds a tree's admin directory by the token in git's lock reason, which is there from git's
 /// first step on.
 fn find_admin(record: &TreeRecord, token: &str) -> Option<PathBuf> {
-    let path = record.repo.join("worktrees");
+    let path = admin_root(&record.repo);
     let worktrees = Dir::open(&path).ok()?;
-    let reason = |name: &Bytes| io::read_to_string(worktrees.open_dir(name)?.open_file(b"locked")?);
+    let reason = |name: &Bytes| {
+        io::read_to_string(worktrees.open_dir(name)?.open_file(LOCK_FILE.as_bytes())?)
+    };
     let mut names = worktrees.names().ok()?.into_iter();
     Some(path.join(
         names.find(|name| reason(name).is_ok_and(|reason| reason.contains(token)))?.as_path(),

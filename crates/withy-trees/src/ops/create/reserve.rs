@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_git::{Git, Oid, RefFiles, Repository};
+use withy_git::{Git, Oid, Repository};
 use withy_store::{Id, Store, TreeRecord};
 
 use super::request::NewTree;
 use crate::base::{Code, Context, Error, Result};
-use crate::tree::{self, Base, Naming, Source, base_pin, trees_dir_for, worktree_path};
+use crate::tree::{
+    self, Base, GitData, InRepo, Naming, Source, base_pin, trees_dir_for, worktree_path,
+};
 
 /// The directory for a repository's new trees, and the branches that they must not clash with.
 /// Reading these runs git, so it is done before the transaction that reserves a tree.
@@ -22,21 +24,22 @@ pub struct RepoLayout {
 pub(crate) fn repo_layout(cx: &Context, repository: &Repository) -> Result<RepoLayout> {
     let directory = trees_dir_for(cx, repository)?;
     let repo = &repository.common_dir;
-    let refs = match RefFiles::open(repo, repo).and_then(|it| it.refs_of(&["refs/heads"])) {
-        Some(refs) => refs.into_iter().collect(),
-        None => {
-            let git = cx.git.in_git_dir(repo);
-            if let Some(place) = git.outside_ref_storage()? {
-                let message = format!(
-                    "{} keeps its refs in {place}, where no snapshot would save a tree's own",
-                    repository.root().display()
-                );
-                return Err(Error::refused(Code::RefStorage, message)
-                    .hint("use a clone that has its refs in its git directory"));
+    let refs =
+        match GitData::of_repository(repo).ref_files().and_then(|it| it.refs_of(&["refs/heads"])) {
+            Some(refs) => refs.into_iter().collect(),
+            None => {
+                let git = cx.git.in_git_dir(repo);
+                if let Some(place) = git.outside_ref_storage()? {
+                    let message = format!(
+                        "{} keeps its refs in {place}, where no snapshot would save a tree's own",
+                        repository.root().display()
+                    );
+                    return Err(Error::refused(Code::RefStorage, message)
+                        .hint("use a clone that has its refs in its git directory"));
+                }
+                git.refs("refs/heads")?
             }
-            git.refs("refs/heads")?
-        }
-    };
+        };
     let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
     Ok(RepoLayout { directory, branches: branches.map(String::from).collect() })
 }
@@ -70,7 +73,7 @@ pub(crate) fn reserve_for_job(
 
 /// Keeps git from pruning the base of a reserved tree.
 pub(crate) fn pin_reserved(git: &Git, record: &TreeRecord) -> Result<()> {
-    let git = git.in_git_dir(&record.repo);
+    let git = git.in_repo_of(record);
     Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))
 }
 

@@ -31,14 +31,14 @@ pub(super) fn switch(
     saved_dir: &Path,
 ) -> Result<()> {
     let attempt = || {
-        let real = source.git_dir.join("index");
+        let real = source.git_data.index();
         let new = saved_dir.join("new");
-        release_own_lock(&source.git_dir, &new).at("unlock", &real)?;
+        release_own_lock(source.git_data.git_dir(), &new).at("unlock", &real)?;
         let seen = files::if_present(withy_os::file::read(&real)).at("read", &real)?;
         let scratch = home.scratch()?;
         write(source, changes, &saved_dir.join("index"), &scratch.join("index"))?;
         files::copy_with_time(&scratch.join("index"), &new).at("write", &new)?;
-        install(&source.git_dir, &new, seen.as_deref()).at("write", &real)
+        install(source.git_data.git_dir(), &new, seen.as_deref()).at("write", &real)
     };
     let installed = Cancel::default().within(LOCK_TIMEOUT).poll(|| Ok(attempt()?.then_some(())));
     installed.map_err(|error: Error| match error.code {

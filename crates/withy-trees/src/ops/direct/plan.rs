@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use withy_git::{Entry, Head, IndexRows, Oid};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, split_path};
+use withy_os::{Kind, split_path};
 use withy_store::{Id, TreeRecord};
 
 use super::nested::NestedWorktrees;
@@ -176,7 +176,7 @@ fn read_state(
     let mut operation = Listing::of_admin(&manifest);
     files::remove(&saved_dir.join("index"))?;
     let index = operation.entries.get_key_value(&b"index"[..]).into_iter();
-    Version::write_all(index, saved_dir, (&source.git, &source.git_dir), object_store)?;
+    Version::write_all(index, saved_dir, (&source.git, &source.git_data), object_store)?;
     operation
         .entries
         .retain(|path, _| OPERATION_FILES.iter().any(|name| path.as_path().starts_with(name)));
@@ -232,7 +232,7 @@ fn plan_refs(source: &SourceCheckout, route: &Route<'_>) -> Result<Refs> {
             return refuse(format!("{name} has moved since"));
         }
         // Git names a main checkout with a separate git directory by that directory.
-        let is_other = |directory: &PathBuf| ![&source.path, &source.git_dir].contains(&directory);
+        let is_other = |dir: &PathBuf| *dir != source.path && dir != source.git_data.git_dir();
         if let Some(other) = git.worktrees_on(name)?.into_iter().find(is_other) {
             return refuse(format!("{name} is checked out in {}", other.display()));
         }
@@ -243,8 +243,8 @@ fn plan_refs(source: &SourceCheckout, route: &Route<'_>) -> Result<Refs> {
 
 /// Refuses if the user has started a merge or similar operation, or has continued the job's.
 fn require_same_operation(source: &SourceCheckout, switch: &Switch) -> Result<()> {
-    let git_dir = Dir::open(&source.git_dir).at("open", &source.git_dir)?;
-    let Some(operation) = source.git.operation(&source.git_dir)? else { return Ok(()) };
+    let git_dir = source.git_data.open()?;
+    let Some(operation) = source.git_data.operation(&source.git)? else { return Ok(()) };
     if switch.is_empty() || !switch.edited(&git_dir)?.is_empty() {
         let message = format!("{} is in the middle of {operation}", source.path.display());
         return Err(Error::refused(Code::SourceBusy, message).hint("finish or abort that first"));

@@ -4,16 +4,14 @@
 //! the journal, and from there it only rolls forward: each step is idempotent.
 
 use withy_git::Git;
-use withy_os::{Dir, LogFailure};
+use withy_os::LogFailure;
 use withy_store::{EventKind, TreeRecord};
 
 use super::index;
 use super::plan::{Route, plan_reversal, reversal_dir};
 use super::reversal::Reversal;
 use super::turn::{open_locked_source, save_pending_turn};
-use crate::base::{
-    Code, Context, Error, ErrorKind, IoContext, Lease, Result, crash, files, journal,
-};
+use crate::base::{Code, Context, Error, ErrorKind, Lease, Result, crash, files, journal};
 use crate::inspect;
 use crate::inspect::direct::turn_log::{Turn, TurnLog};
 use crate::ops::landing::{Applied, Landing, LandingMode};
@@ -113,7 +111,7 @@ fn perform_reversal(
         }
         crash::point("reverse.index");
         notes = reversal.files.perform(&source.dir)?;
-        reversal.operation.perform(&Dir::open(&source.git_dir).at("open", &source.git_dir)?)?;
+        reversal.operation.perform(&source.git_data.open()?)?;
         // The refresh only helps speed, and an editor may hold the lock for a moment.
         source.git.refresh_index().or_debug("cannot refresh the index");
         let turn_log = TurnLog::read(&cx.home, &record.id)?;

@@ -44,7 +44,7 @@ impl Switch {
                 Some((path, file(if side == Side::Before { to } else { from })?))
             });
             let directory = Swap::new(kept.clone(), id, &paths, &source.dir).side_dir(side);
-            Version::write_all(versions, &directory, (&source.git, &source.git_dir), object_store)
+            Version::write_all(versions, &directory, (&source.git, &source.git_data), object_store)
         };
         let wanted = write(Side::Before)?;
         let present = write(Side::After)?;

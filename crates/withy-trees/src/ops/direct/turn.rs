@@ -278,9 +278,9 @@ fn changed_after(
             late.files.insert(path.clone());
         }
     }
-    let log = withy_os::Dir::open(&source.git_dir).and_then(|dir| dir.stat_path(b"logs/HEAD"));
+    let log = source.git_data.stat_head_reflog()?;
     // Without a reflog file, there is no evidence that it was the job that moved HEAD.
-    late.has_head_moved = log.at("read", &source.git_dir)?.is_none_or(|log| end < log.modified);
+    late.has_head_moved = log.is_none_or(|log| end < log.modified);
     Ok(late)
 }
 

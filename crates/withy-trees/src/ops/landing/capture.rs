@@ -28,7 +28,7 @@ pub(crate) fn finished_work(
     let work = inspect::capture(&cx.home, owned, git, Objects::Repository)?;
     expected.require_diff(record, &work)?;
     let finish = format!("finish or abort that in {path}");
-    if let Some(operation) = work.git().operation(&owned.admin)? {
+    if let Some(operation) = owned.git_data.operation(work.git())? {
         return Err(busy(format!("the tree is in the middle of {operation}")).hint(finish));
     }
     if !work.unmerged.is_empty() {

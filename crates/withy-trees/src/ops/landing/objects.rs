@@ -13,7 +13,7 @@ use withy_store::{Id, TreeRecord};
 use super::plan::Plan;
 use crate::base::{Context, Home, Lease, Result};
 use crate::snapshot::backup::bundle_file;
-use crate::tree::Base;
+use crate::tree::{Base, InRepo};
 
 /// Saves every object that `plan` refers to.
 pub(crate) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> Result<()> {
@@ -66,7 +66,7 @@ pub(crate) fn exposes_uncommitted(
         if cx.store.resolved_base(&record.id)?.is_some_and(|head| head.commit == *oid) {
             return Ok(false);
         }
-        let git = cx.git.in_git_dir(&record.repo);
+        let git = cx.git.in_repo_of(record);
         Ok(Base::read(&git, oid)?.anchor(&git, record)?.0 != *oid)
     };
     match name.rsplit('/').next() {
@@ -85,7 +85,7 @@ pub(crate) fn replace_exposing_refs(
     lease: &Lease,
     record: &TreeRecord,
 ) -> Result<()> {
-    let git = cx.git_for(lease).in_git_dir(&record.repo);
+    let git = cx.git_for(lease).in_repo_of(record);
     let landings: Vec<Plan> = cx.store.landings(&record.id)?;
     for (name, oid) in git.refs(&format!("refs/withy/trees/{}", record.id))? {
         if !exposes_uncommitted(cx, record, &name, &oid) {

@@ -10,14 +10,14 @@ use withy_store::TreeRecord;
 use super::plan::no_commits;
 use crate::base::locks::lock_source;
 use crate::base::{Code, Context, Error, IoContext, Lease, Result, Verb, hint};
-use crate::tree::{self, Checkout, Owned};
+use crate::tree::{self, Checkout, GitData, Owned};
 
 /// The source of a tree, locked against other landings. For a sync, the tree itself.
 #[derive(Debug)]
 pub(crate) struct Target {
     pub(crate) path: PathBuf,
     pub(crate) git: Git,
-    pub(crate) git_dir: PathBuf,
+    pub(crate) git_data: GitData,
     pub(crate) dir: Dir,
 }
 
@@ -25,17 +25,17 @@ impl Target {
     pub(crate) fn tree(owned: &Owned, git: &Git) -> Result<Self> {
         let path = owned.record.path.clone();
         let dir = owned.dir.descend(b"").at("open", &path)?;
-        Ok(Self { git: owned.checkout(git).git, git_dir: owned.admin.clone(), dir, path })
+        Ok(Self { git: owned.checkout(git).git, git_data: owned.git_data.clone(), dir, path })
     }
 
     pub(crate) fn checkout(&self) -> Checkout<'_> {
-        Checkout { git: self.git.clone(), git_dir: &self.git_dir, dir: &self.dir }
+        Checkout { git: self.git.clone(), git_data: &self.git_data, dir: &self.dir }
     }
 
     /// Refuses a checkout in the middle of a merge, rebase or similar operation.
     pub(crate) fn ensure_no_git_operation(&self) -> Result<()> {
         let source = self.path.display();
-        if let Some(operation) = self.git.operation(&self.git_dir)? {
+        if let Some(operation) = self.git_data.operation(&self.git)? {
             return Err(Error::refused(
                 Code::SourceBusy,
                 format!("{source} is in the middle of {operation}"),
@@ -88,7 +88,7 @@ pub(crate) fn lock_source_target(
         )
         .hint("merge or push the tree's branch instead"));
     }
-    Ok(Target { git_dir: git.git_dir()?, git, dir, path })
+    Ok(Target { git_data: GitData::discover(&git, &record.repo)?, git, dir, path })
 }
 
 /// The HEAD of a tree's source.

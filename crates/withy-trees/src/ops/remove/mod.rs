@@ -25,7 +25,7 @@ use crate::base::{
 use crate::snapshot::{
     self, ObjectStore, Preview, Reason, drop_snapshot_if_unwritten, removal_snapshot,
 };
-use crate::tree::{Owned, admin_path, own_branch, require_released};
+use crate::tree::{InRepo, Owned, admin_path, own_branch, require_released};
 
 use request::FinalCheck;
 use trash::Trash;
@@ -214,7 +214,7 @@ pub(super) fn delete_branch(
     tip: &withy_git::Oid,
 ) -> Result<bool> {
     let Some(branch) = own_branch(record) else { return Ok(false) };
-    let git = lock_worktrees(home, git, &record.repo)?.in_git_dir(&record.repo);
+    let git = lock_worktrees(home, git, &record.repo)?.in_repo_of(record);
     match git.tip(&branch)? {
         None => Ok(true),
         Some(now) if now != *tip || !git.worktrees_on(&branch)?.is_empty() => Ok(false),

@@ -43,7 +43,7 @@ pub(crate) fn move_to_trash(
         let inventory =
             snapshot::inventory_of_tree(cx, owned, trash.path.as_path(), &git, &object_store)?;
         let selection = snapshot::select(&cx.settings, &inventory, &owned.record, ignored)?;
-        let in_trash = git.in_worktree(&owned.admin, trash.path.as_path());
+        let in_trash = owned.git_data.git(&git, trash.path.as_path());
         final_check(&inventory, &in_trash)?;
         let inputs = SnapshotInputs {
             id: &trash.id,

@@ -5,7 +5,7 @@ use withy_store::TreeRecord;
 use crate::base::{Context, Lease, Result, files};
 
 use crate::snapshot::backup::bundle_file;
-use crate::tree::Base;
+use crate::tree::{Base, InRepo};
 
 /// Releases a tree's base, and the data needed to undo its landings.
 pub(crate) fn release_base_and_landings(
@@ -15,9 +15,7 @@ pub(crate) fn release_base_and_landings(
 ) -> Result<()> {
     cx.store.remove_landings(&record.id)?;
     if record.has_base() && record.repo.is_dir() {
-        cx.git_for(lease)
-            .in_git_dir(&record.repo)
-            .unpin(&format!("refs/withy/trees/{}", record.id))?;
+        cx.git_for(lease).in_repo_of(record).unpin(&format!("refs/withy/trees/{}", record.id))?;
         Base::release_carried(record)?;
     }
 

@@ -22,7 +22,7 @@ use crate::snapshot::{
     store_deferred, write_reflog,
 };
 use crate::tree::{
-    Owned, admin_path, has_token, hidden_admin_path, live_tree_with_same_name, own_branch,
+    InRepo, Owned, admin_path, has_token, hidden_admin_path, live_tree_with_same_name, own_branch,
 };
 
 /// One tree in the trash, or on its way there.
@@ -169,7 +169,7 @@ fn verify(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
         .try_for_each(|digest| object_store.check(digest))
         .cannot("read the snapshot")?;
 
-    let git = cx.git.in_git_dir(&record.repo);
+    let git = cx.git.in_repo_of(record);
     let prefix = pin_prefix(&trash.id);
     let is_pinned = !git.refs(&prefix)?.is_empty();
     match snapshot::find(&cx.home, &record.id, &trash.id)?.and_then(|snapshot| snapshot.backup) {
@@ -262,7 +262,7 @@ pub(crate) fn finish_put_back(
     trash: &Trash,
 ) -> Result<()> {
     let git = lock_worktrees(&cx.home, &cx.git_for(lease).uncancellable(), &record.repo)?
-        .in_git_dir(&record.repo);
+        .in_repo_of(record);
     let object_store = ObjectStore::open(&cx.home)?;
     let manifest: Option<Manifest> = trash
         .manifest

@@ -31,7 +31,7 @@ pub(super) fn ensure_unused_with(
     options: &RemoveOptions<'_>,
 ) -> Result<UnusedTree> {
     let owned = Owned::removable(record)?;
-    require_no_dependants(&cx.store, &owned.record.path, &owned.admin)?;
+    require_no_dependants(&cx.store, &owned.record.path, owned.git_data.git_dir())?;
     let no_visitors = cx.home.try_lock(&visit_lock(&owned.record.id), Sharing::Exclusive)?;
     let exempt = withy_os::self_and_ancestors().cannot("read the process table")?;
     let occupants = if options.even_if_in_use {

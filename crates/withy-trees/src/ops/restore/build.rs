@@ -17,7 +17,7 @@ use crate::provision::{self, include};
 use crate::snapshot::{
     self, Manifest, ObjectStore, Overlap, Snapshot, StatCache, Unpacked, backup, lfs, unpack,
 };
-use crate::tree::new_token;
+use crate::tree::{GitData, InRepo, new_token};
 
 /// A snapshot to restore, with its manifest and the store that has its content.
 #[derive(Debug, Clone, Copy)]
@@ -36,7 +36,7 @@ pub(super) fn build(
     saved: SnapshotData<'_>,
 ) -> Result<(Built, SpareContents)> {
     let SnapshotData { manifest, object_store, .. } = saved;
-    let git = cx.git_for(lease).in_git_dir(&record.repo);
+    let git = cx.git_for(lease).in_repo_of(record);
     let dir = restore.staging_dir(record);
     let admin = restore.staging_admin(record);
     let explain = |error| explain_missing(error, &git, &saved.snapshot.tree);
@@ -75,7 +75,7 @@ pub(super) fn build(
     };
     let write_admin = || {
         snapshot::unpack_admin(&manifest.admin, &admin, object_store)?;
-        let index = admin.join("index");
+        let index = GitData::of_admin_dir(&admin, &record.repo).index();
         stat_cache.as_ref().map_or(Ok(false), |cache| update_index(&index, cache, &unpacked))
     };
     let (new_cache, is_indexed) =

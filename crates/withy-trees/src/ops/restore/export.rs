@@ -12,10 +12,10 @@ use super::plan::snapshot_to_copy;
 use crate::base::{Code, Context, Error, IoContext, Lease, Result, files};
 use crate::snapshot::backup::{self, bundle_file};
 use crate::snapshot::{self, Backup, Manifest, ObjectStore, Snapshot, lfs, unpack};
-use crate::tree::{TOKEN_FILE, gitlink, record_file};
+use crate::tree::{InRepo, LOCK_FILE, TOKEN_FILE, admin_root, gitlink, record_file};
 
 /// The files that tie an admin directory to its repository or to Withy.
-const LINK_FILES: &[&str] = &["commondir", "gitdir", "locked", "HEAD", TOKEN_FILE];
+const LINK_FILES: &[&str] = &["commondir", "gitdir", LOCK_FILE, "HEAD", TOKEN_FILE];
 
 /// A snapshot that was written to a directory of the user's.
 #[derive(Debug)]
@@ -194,7 +194,7 @@ impl Export<'_> {
             Some(backup) => backup::missing_commits(git, backup)?,
             None => self.manifest.objects.clone(),
         };
-        let source = self.cx.git.in_git_dir(&self.record.repo);
+        let source = self.cx.git.in_repo_of(self.record);
         let scratch = self.cx.home.scratch()?;
         let path = scratch.join("history.bundle");
         bundle_file::write(&source, &path, &source.present(&wanted)?, &[])?;
@@ -203,7 +203,7 @@ impl Export<'_> {
 
     fn relink_submodules(&self, git: &Git, git_dir: &Path) -> Result<()> {
         let Manifest { path, repo, admin, files, .. } = &self.manifest;
-        let old_admin = repo.as_path().join("worktrees").join(admin.name.as_path());
+        let old_admin = admin_root(repo.as_path()).join(admin.name.as_path());
         for file in files.iter().filter(|file| gitlink::is_nested(&file.path)) {
             let Some(digest) = file.digest() else { continue };
             let text = self.object_store.bytes(digest).at("read", file.path.as_path())?;

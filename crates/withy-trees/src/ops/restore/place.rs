@@ -13,7 +13,7 @@ use crate::base::{Code, Context, Error, Home, IoContext, Lease, Result, crash, f
 use crate::ops::remove::trash::{self, Trash};
 use crate::provision::include;
 use crate::snapshot::{self, DroppedKind, Manifest, ObjectStore, write_reflog};
-use crate::tree::{self, Base, admin_path, base_pin, record_file, stat_cache_pin};
+use crate::tree::{self, Base, GitData, InRepo, admin_path, base_pin, record_file, stat_cache_pin};
 
 /// Commits the restore: from here on, the records describe the restored tree.
 pub(super) fn commit_restore(
@@ -56,7 +56,7 @@ pub(super) fn finish_restore(
     let record = &record;
     let object_store = ObjectStore::open(&cx.home)?;
     let manifest: Manifest = object_store.value(restore.manifest).cannot("read the snapshot")?;
-    let git = cx.git_for(lease).uncancellable().in_git_dir(&record.repo);
+    let git = cx.git_for(lease).uncancellable().in_repo_of(record);
     let dir = restore.staging_dir(record);
     let admin = restore.staging_admin(record);
     if let Some(trash) = &restore.replaces {
@@ -93,7 +93,8 @@ pub(super) fn finish_restore(
 
     // Only for speed: with stale stat data, git would read every file every time.
     if !built.is_indexed {
-        git.in_worktree(&admin_path(record, &built.proof), &record.path)
+        GitData::of_tree(record, &built.proof)
+            .git(&git, &record.path)
             .refresh_restored_index()
             .or_warn("cannot refresh the index");
     }

@@ -12,7 +12,7 @@ use crate::ops::create::{self, NewTree};
 use crate::snapshot::{
     self, Manifest, ObjectStore, Snapshot, missing_snapshot_error, removal_snapshot,
 };
-use crate::tree::{Naming, Source, live_tree_with_same_name, own_branch};
+use crate::tree::{InRepo, Naming, Source, live_tree_with_same_name, own_branch};
 
 /// Returns the snapshot `id` of a tree, or by default the one that was taken at its removal.
 pub(crate) fn snapshot_to_restore(
@@ -77,7 +77,7 @@ pub(super) fn plan_ref_moves(
     }
 
     // Git cannot list the worktrees while one of them is half created.
-    let git = lock_worktrees(&cx.home, &cx.git, &record.repo)?.in_git_dir(&record.repo);
+    let git = lock_worktrees(&cx.home, &cx.git, &record.repo)?.in_repo_of(record);
     let own = own_branch(record);
     let at_removal = removal_snapshot(&cx.home, record)
         .and_then(|snapshot| snapshot::read_manifest(&snapshot, object_store))

@@ -9,7 +9,10 @@ use withy_store::{Proof, TreeRecord};
 use super::intent::{Fork, RestoreIntent};
 use crate::base::{IoContext, Result, files};
 use crate::snapshot::{self, Manifest, ObjectStore, SavedAdminDir};
-use crate::tree::{TOKEN_FILE, admin_path, gitlink, hidden_admin_path, lock_reason, own_branch};
+use crate::tree::{
+    LOCK_FILE, TOKEN_FILE, admin_path, admin_root, gitlink, hidden_admin_path, lock_reason,
+    own_branch,
+};
 
 /// Rewrites the links of a built tree. Idempotent. The caller holds the repository's worktree lock.
 pub(super) fn relink(
@@ -24,7 +27,7 @@ pub(super) fn relink(
     let built_admin = restore.staging_admin(record);
     let old_path = manifest.path.as_path();
     let new_admin = admin_path(record, proof);
-    let old_worktrees = manifest.repo.as_path().join("worktrees");
+    let old_worktrees = admin_root(manifest.repo.as_path());
     let old_admin = old_worktrees.join(manifest.admin.name.as_path());
     if let Some(fork) = &restore.fork {
         retarget_fork(git, record, proof, fork, &built_admin, manifest)?;
@@ -91,7 +94,7 @@ fn retarget_fork(
         withy_os::file::write(admin.join(name), content).at("write", &admin.join(name))
     };
     write(TOKEN_FILE, proof.token.as_bytes())?;
-    write("locked", lock_reason(&record.name, &proof.token).as_bytes())?;
+    write(LOCK_FILE, lock_reason(&record.name, &proof.token).as_bytes())?;
     let Some(branch) = own_branch(record) else { return Ok(()) };
     if manifest.head.branch.is_some() {
         git.in_git_dir(admin).point_head_at(&branch)?;
@@ -123,7 +126,7 @@ fn register_nested_worktree(
     place: &Path,
     object_store: &ObjectStore,
 ) -> Result<PathBuf> {
-    let worktrees = record.repo.join("worktrees");
+    let worktrees = admin_root(&record.repo);
     let former = worktrees.join(nested.name.as_path());
     let is_its_own = |admin: &Path| gitlink::registered_worktree(admin).as_deref() == Some(place);
     let admin = if is_its_own(&former) || (restore.fork.is_none() && !files::exists(&former)?) {

@@ -191,7 +191,7 @@ fn advance(target: &Target, sync: &SyncIntent) -> Result<bool> {
     git.refresh_index().or_debug("cannot refresh the index");
     crash::point("sync.index");
     if let Some(merge) = &base_state.merge {
-        git.start_merge(&target.git_dir, &base_state.base, &merge.message, stages)?;
+        git.start_merge(target.git_data.git_dir(), &base_state.base, &merge.message, stages)?;
     }
     Ok(true)
 }

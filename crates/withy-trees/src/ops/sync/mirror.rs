@@ -12,7 +12,7 @@ use crate::ops::landing::Target;
 use crate::ops::open_merge;
 use crate::snapshot::Reason;
 use crate::snapshot::backup::bundle_file;
-use crate::tree::Owned;
+use crate::tree::{InRepo, Owned};
 
 /// The part of a tree that git can transfer: its commits, and its files except the ignored ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub(crate) fn require_mirrorable(cx: &Context, lease: &Lease) -> Result<()> {
 pub(crate) fn commit_of(git: &Git, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
     let TreeRevision { base, head, files } = revision;
     let parents = [head].into_iter().chain((base != head).then_some(base));
-    Ok(git.in_git_dir(&record.repo).commit_holding(files, parents)?)
+    Ok(git.in_repo_of(record).commit_holding(files, parents)?)
 }
 
 /// Saves the last revision that a tree and its mirror have exchanged. It contains uncommitted
@@ -55,7 +55,7 @@ pub(crate) fn save_revision(
     revision: &TreeRevision,
 ) -> Result<Oid> {
     let commit = commit_of(&cx.git, record, revision)?;
-    let git = cx.git.in_git_dir(&record.repo);
+    let git = cx.git.in_repo_of(record);
     let path = bundle_file::mirror_path(&cx.home, &record.id);
     // Restore the previous one, which is about to be merged with it.
     bundle_file::read(&git, &path)?;
@@ -66,7 +66,7 @@ pub(crate) fn save_revision(
 
 /// Returns what a mirror has changed since its base.
 pub(crate) fn diff_of(git: &Git, record: &TreeRecord, mirror: &TreeRevision) -> Diff {
-    Diff::between(&git.in_git_dir(&record.repo), &mirror.base, &mirror.files)
+    Diff::between(&git.in_repo_of(record), &mirror.base, &mirror.files)
 }
 
 /// Updates a tree to the commits and files of `mirror`, keeping its edits `since` the last

@@ -13,6 +13,7 @@ use super::pool::{Spare, SpareContents, SpareState, discard_spare};
 use crate::base::{Context, IoContext, Result, crash, files};
 use crate::provision::include::IncludedFiles;
 use crate::snapshot::{Digest, ObjectStore, Overlap};
+use crate::tree::GitData;
 
 /// What a tree inherits from the spare that it took.
 #[derive(Debug)]
@@ -34,7 +35,7 @@ pub(crate) fn take_spare(
     cx: &Context,
     spare: Spare,
     record: &TreeRecord,
-    admin: &Path,
+    git_data: &GitData,
     git: &Git,
     config: &Config,
     wanted: &IncludedFiles,
@@ -49,7 +50,7 @@ pub(crate) fn take_spare(
             return None;
         }
         let mut spare = claim_spare(cx, spare).or_debug("cannot take the spare")?;
-        let is_swapped = swap_with(&mut spare, record, admin, git, &mut provided, wanted)
+        let is_swapped = swap_with(&mut spare, record, git_data, git, &mut provided, wanted)
             .or_debug("cannot use the spare")
             .is_some();
         Some((spare, provided, is_swapped))
@@ -59,7 +60,7 @@ pub(crate) fn take_spare(
     };
     if is_swapped {
         crash::point("spare.swapped");
-        move_index(&locked.entry.index(), &admin.join("index"))?;
+        move_index(&locked.entry.index(), &git_data.index())?;
     }
     // The spare's path has the empty worktree after a swap, and otherwise the rest of the
     // spare.
@@ -111,12 +112,12 @@ fn claim_spare(cx: &Context, mut spare: Spare) -> Result<Spare> {
 fn swap_with(
     spare: &mut Spare,
     record: &TreeRecord,
-    admin: &Path,
+    git_data: &GitData,
     git: &Git,
     provided: &mut IncludedFiles,
     wanted: &IncludedFiles,
 ) -> Result<()> {
-    spare.advance(&spare.locked.git(git, admin), &record.base, provided, wanted)?;
+    spare.advance(&spare.locked.git(git, git_data.git_dir()), &record.base, provided, wanted)?;
     let swap = || {
         let dir = spare.locked.entry.path();
         fs::copy(record.path.join(".git"), dir.join(".git"))?;

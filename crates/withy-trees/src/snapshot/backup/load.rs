@@ -10,7 +10,7 @@ use crate::snapshot::catalog::{self, pin_prefix};
 use crate::snapshot::format::{Backup, Manifest, Pack, Snapshot};
 use crate::snapshot::lfs;
 use crate::snapshot::object_store::ObjectStore;
-use crate::tree::BaseState;
+use crate::tree::{BaseState, InRepo};
 
 /// Imports the backed-up git objects of `snapshot` into `repo`.
 #[tracing::instrument(name = "load_backup", level = "debug", skip_all, fields(snapshot = %snapshot.id))]
@@ -53,7 +53,7 @@ pub(crate) fn load(
 
 /// Calls [`load`] for each snapshot of a tree that has lost objects to `git prune`.
 pub(crate) fn load_if_pruned(home: &Home, git: &Git, record: &TreeRecord) -> Result<()> {
-    let git = git.in_git_dir(&record.repo);
+    let git = git.in_repo_of(record);
     let object_store = ObjectStore::open(home)?;
     for snapshot in catalog::list_readable(home, &record.id)?.0 {
         if snapshot.backup.as_ref().is_some_and(|backup| backup.digests().next().is_some()) {

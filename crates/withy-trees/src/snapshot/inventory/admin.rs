@@ -1,10 +1,10 @@
 //! Reading a worktree's admin directory, and collecting the git object ids that its files mention.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
-use withy_git::{IndexFile, Oid, RefFiles};
+use withy_git::{IndexFile, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 
@@ -22,7 +22,6 @@ const REF_FILES: [&[u8]; 4] = [b"logs/", b"refs/", b"HEAD", b"ORIG_HEAD"];
 #[derive(Debug)]
 pub(crate) struct AdminDir {
     pub(crate) name: Bytes,
-    path: PathBuf,
     pub(crate) scan: Scan,
     pub(crate) tracked: Tracked,
     /// The ids in its refs and reflogs.
@@ -81,11 +80,7 @@ impl AdminDir {
             }
         }
         let name = path.file_name().unwrap_or_default().into();
-        Ok(Self { name, path: path.into(), scan, tracked, history, other_ids })
-    }
-
-    pub(crate) fn refs(&self, repo: &Path) -> Option<RefFiles> {
-        RefFiles::open(&self.path, repo)
+        Ok(Self { name, scan, tracked, history, other_ids })
     }
 
     /// Whether its refs are in the reftable format, which only git can read.

@@ -23,7 +23,7 @@ use crate::snapshot::format::Branch;
 use crate::snapshot::object_store::ObjectStore;
 use crate::snapshot::scan::{self, Found, Scan, ScanOptions, StatCache};
 use crate::tree::gitlink::{self, MAX_BYTES};
-use crate::tree::{Checkout, Owned, TreeKind, own_branch};
+use crate::tree::{Checkout, GitData, Owned, TreeKind, own_branch};
 
 /// The paths that an inventory leaves out.
 #[derive(Debug, Clone, Copy, Default)]
@@ -50,8 +50,8 @@ pub(crate) fn inventory_of_tree(
         cx,
         &owned.record,
         &Checkout {
-            git: git.in_worktree(&owned.admin, place),
-            git_dir: &owned.admin,
+            git: owned.git_data.git(git, place),
+            git_data: &owned.git_data,
             dir: &owned.dir,
         },
         Skip::default(),
@@ -64,7 +64,7 @@ pub(crate) fn inventory_of_tree(
 pub(crate) fn read_inventory(
     cx: &Context,
     record: &TreeRecord,
-    &Checkout { ref git, git_dir, dir }: &Checkout<'_>,
+    &Checkout { ref git, git_data, dir }: &Checkout<'_>,
     skip: Skip<'_>,
     object_store: &ObjectStore,
 ) -> Result<Inventory> {
@@ -86,8 +86,9 @@ pub(crate) fn read_inventory(
     };
     let walk = || Scan::new(dir, ScanOptions { stat_cache: get_stat_cache(), ..options });
     let (scan, git_side) = concurrently(walk, || {
-        let mut admin = AdminDir::read(git_dir, skip.in_git_dir, &record.base, get_stat_cache)?;
-        let (head, branches) = read_refs(git, record, &mut admin)?;
+        let mut admin =
+            AdminDir::read(git_data.git_dir(), skip.in_git_dir, &record.base, get_stat_cache)?;
+        let (head, branches) = read_refs(git, git_data, record, &mut admin)?;
         Ok::<_, Error>((admin, head, branches))
     });
     let (admin, head, branches) = git_side?;
@@ -95,7 +96,8 @@ pub(crate) fn read_inventory(
     let mut classification = classify(&scan, &admin.tracked, git, &cx.settings.caches)?;
     let sizes = Sizes::of(&scan);
     let dependencies = classify_dependencies(cx, record, &scan, &sizes, &mut classification);
-    let nested_worktrees = read_nested_worktrees(&scan, record, git_dir, get_stat_cache())?;
+    let nested_worktrees =
+        read_nested_worktrees(&scan, record, git_data.git_dir(), get_stat_cache())?;
     let borrowed = if TreeKind::of(record).rules().saves_borrowed_objects {
         borrowed_ids(&scan, &record.base)?
     } else {
@@ -138,8 +140,13 @@ fn classify_dependencies(
 
 /// Reads HEAD, its branch and the tree's own branch, and adds the ids they mention to
 /// `admin.history`.
-fn read_refs(git: &Git, record: &TreeRecord, admin: &mut AdminDir) -> Result<(Head, Vec<Branch>)> {
-    let plain = admin.refs(&record.repo).and_then(|refs| refs.head());
+fn read_refs(
+    git: &Git,
+    git_data: &GitData,
+    record: &TreeRecord,
+    admin: &mut AdminDir,
+) -> Result<(Head, Vec<Branch>)> {
+    let plain = git_data.ref_files().and_then(|refs| refs.head());
     let plain = plain.filter(|head| head.commit.as_ref() == Some(&record.base));
     let head = plain.map_or_else(|| git.head(), Ok)?;
     let names: BTreeSet<_> = own_branch(record).into_iter().chain(head.branch.clone()).collect();
@@ -148,7 +155,7 @@ fn read_refs(git: &Git, record: &TreeRecord, admin: &mut AdminDir) -> Result<(He
         let tip =
             if head.branch.as_ref() == Some(&name) { head.commit.clone() } else { git.tip(&name)? };
         let Some(tip) = tip else { continue };
-        let path = record.repo.join("logs").join(name.as_path());
+        let path = git_data.reflog(&name);
         let log = files::if_present(withy_os::file::read(&path)).at("read", &path)?;
         admin
             .history

@@ -12,6 +12,7 @@ use super::write::{write_blobs, write_entries};
 use crate::base::{Code, Error, IoContext, Result};
 use crate::snapshot::format::{Content, Manifest, SavedEntry};
 use crate::snapshot::object_store::{Digest, ObjectStore};
+use crate::tree::GitData;
 
 /// The entries of a snapshot's working tree or admin directory, without the root.
 #[derive(Debug)]
@@ -101,7 +102,7 @@ impl Version {
     pub(crate) fn write_all<'a>(
         versions: impl Iterator<Item = (&'a Bytes, &'a Self)>,
         place: &Path,
-        (git, git_dir): (&Git, &Path),
+        (git, git_data): (&Git, &GitData),
         object_store: &ObjectStore,
     ) -> Result<Dir> {
         let root = withy_os::create_private_dir(place).and_then(|()| Dir::open(place));
@@ -126,7 +127,7 @@ impl Version {
             }
         }
         write_entries(saved.iter(), &root, object_store)?;
-        write_blobs(&files, &blobs, &root, &git.in_worktree(git_dir, place))?;
+        write_blobs(&files, &blobs, &root, &git_data.git(git, place))?;
         let sync = |(path, version): (&Bytes, &Self)| {
             let (parent, name) = split_path(path);
             let dir = root.descend(parent)?;

@@ -8,14 +8,14 @@ use withy_store::TreeRecord;
 
 use crate::base::{IoContext, Result, files};
 use crate::snapshot::format::Branch;
-use crate::tree::hidden_admin_path;
+use crate::tree::{GitData, hidden_admin_path};
 
 /// Writes a branch's saved reflog back. Keeps newer entries, unless the branch `is_new`.
 pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -> Result<()> {
     let (Some(saved), RefFormat::Files) = (&branch.log, RefFormat::of(&record.repo)) else {
         return Ok(());
     };
-    let path = record.repo.join("logs").join(branch.name.as_path());
+    let path = GitData::of_repository(&record.repo).reflog(&branch.name);
     let present = if is_new {
         Vec::new()
     } else {
