@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use withy_store::{Name, TreeRecord};
-use withy_trees::{Code, Created, Error, Naming, RemoveOptions, Removed, Result, Verb, hint};
+use withy_trees::{
+    Code, Created, Error, InRepo, Naming, RemoveOptions, Removed, Result, Verb, hint,
+};
 
 use super::create::create_in;
 use super::remove::remove;
@@ -79,7 +81,7 @@ pub(crate) fn remove_claude_worktree(
             " then removes it"
         ]));
     };
-    let git = cx.trees.git().in_git_dir(&tree.repo);
+    let git = cx.trees.git().in_repo_of(tree);
     // The branch of an adopted tree is the user's.
     let own = ["/", "-"].map(|separator| format!("withy{separator}{}", tree.name));
     let branch = tree.branch.as_ref().filter(|branch| own.contains(branch));

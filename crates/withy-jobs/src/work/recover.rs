@@ -18,7 +18,7 @@ pub(crate) fn recover(cx: &Context) -> Result<Vec<Error>> {
             cx.store().tree(&id)?.and_then(|tree| lift_quarantine_if_clear(cx, tree).err()),
         );
     }
-    errors.extend(cx.trees.settle()?);
+    errors.extend(cx.trees.recover()?);
     errors.extend(restart_host_syncs(cx).err());
     errors.extend(cx.trees.lost_records()?);
     Ok(errors)

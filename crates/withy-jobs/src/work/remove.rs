@@ -30,7 +30,7 @@ pub(crate) fn removal_fingerprint(cx: &Context, tree: &TreeRecord) -> Result<Fin
 }
 
 fn fingerprint_with_lease(cx: &Context, lease: &Lease, tree: &TreeRecord) -> Result<Fingerprint> {
-    let files = Fingerprint::of_files(&cx.trees, lease)?;
+    let files = cx.trees.fingerprint_files(lease)?;
     Ok(Fingerprint::new(tree.id.as_str(), &(files, discard_closes(&cx.config, tree))))
 }
 

@@ -26,13 +26,17 @@ impl Context {
 
     /// Reads a tree's current record.
     pub(crate) fn record(&self, id: &Id) -> Result<TreeRecord> {
-        let unknown =
-            || Error::usage(Code::UnknownName, format!("there is no tree with the id {id}"));
-        self.store.tree(id)?.ok_or_else(unknown)
+        read_record(&self.store, id)
     }
 
     /// Returns a git handle whose processes inherit `lease`.
     pub(crate) fn git_for(&self, lease: &Lease) -> Git {
         self.git.holding_as(lease_lock(&lease.id), &lease.lock)
     }
+}
+
+/// Reads the current record of the tree `id`, which must exist.
+pub(crate) fn read_record(store: &Store, id: &Id) -> Result<TreeRecord> {
+    let unknown = || Error::usage(Code::UnknownName, format!("there is no tree with the id {id}"));
+    store.tree(id)?.ok_or_else(unknown)
 }

@@ -26,7 +26,7 @@ mod text;
 pub(crate) use crate::hint;
 pub use code::Code;
 pub use concurrent::concurrently;
-pub(crate) use context::Context;
+pub(crate) use context::{Context, read_record};
 pub(crate) use copy::{Item, ItemKind, copy};
 pub use error::{Error, ErrorKind, IoContext, Result};
 pub(crate) use error::{format_list, rebuild_hint};

@@ -202,6 +202,6 @@ impl Trees {
 
     /// Sets or clears the hold that excludes a tree from `gc` and `close`.
     pub fn hold(&self, id: &Id, held: bool) -> Result<()> {
-        tree::hold(&self.cx, id, held)
+        tree::hold(&self.cx.store, id, held)
     }
 }

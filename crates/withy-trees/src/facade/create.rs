@@ -153,7 +153,7 @@ impl Trees {
 
     /// Like [`Self::discover`], and also checks that git is new enough.
     pub fn source(&self, directory: &Path) -> Result<Source> {
-        tree::source(&self.cx, directory)
+        tree::source(&self.cx.git, directory)
     }
 
     /// Finds the repository that contains `directory`.

@@ -130,7 +130,7 @@ impl Trees {
     }
 
     /// Recovers every operation whose process has died.
-    pub fn settle(&self) -> Result<Vec<Error>> {
+    pub fn recover(&self) -> Result<Vec<Error>> {
         leases::recover_all(&self.cx)
     }
 
@@ -173,12 +173,6 @@ impl Trees {
     /// Returns the operations for the kind of tree that `lease` is for.
     fn operations(&self, lease: &Lease) -> Result<&'static dyn Operations> {
         self.record(lease.id()).map(|record| operations(&record))
-    }
-}
-
-impl Fingerprint {
-    pub fn of_files(trees: &Trees, lease: &Lease) -> Result<Fingerprint> {
-        trees.fingerprint_files(lease)
     }
 }
 

@@ -55,7 +55,7 @@ pub(crate) fn adopt_worktree(cx: &Context, request: AdoptRequest<'_>) -> Result<
         let adoption = Adoption { admin: admin.as_path().into(), token: new_token()? };
         cx.store.transaction(|| {
             add_under_a_free_name(&cx.store, &mut record, request.name)?;
-            record.port = Some(tree::assign_ports(cx, &record.id)?);
+            record.port = Some(tree::assign_ports(&cx.store, &record.id)?);
             Ok::<_, Error>(journal::write(&cx.store, &record.id, &adoption)?)
         })?;
         crash::point("adopt.intent");
@@ -72,7 +72,7 @@ pub(crate) fn adopt_worktree(cx: &Context, request: AdoptRequest<'_>) -> Result<
 
 /// Returns the record that the worktree would have, its admin directory and its HEAD.
 fn plan_adoption(cx: &Context, request: AdoptRequest<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
-    let Source { repository, .. } = tree::source(cx, request.path)?;
+    let Source { repository, .. } = tree::source(&cx.git, request.path)?;
     let path = repository.root();
     let repo = &repository.common_dir;
     if real_path(request.path).at("find", request.path)? != path {

@@ -3,15 +3,15 @@
 //! A hold takes no lease, so that a running job can be held. Instead, a hold and a removal each
 //! check for the other in their deciding transaction, so exactly one of them succeeds.
 
-use withy_store::{Id, TreeRecord};
+use withy_store::{Id, Store, TreeRecord};
 
-use crate::base::{Code, Context, Error, Result, Verb, hint};
+use crate::base::{Code, Error, Result, Verb, hint, read_record};
 
 /// Sets or clears the hold that excludes a tree from `gc` and `close`.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %id, held))]
-pub(crate) fn hold(cx: &Context, id: &Id, held: bool) -> Result<()> {
-    cx.store.transaction(|| {
-        let record = cx.record(id)?;
+pub(crate) fn hold(store: &Store, id: &Id, held: bool) -> Result<()> {
+    store.transaction(|| {
+        let record = read_record(store, id)?;
         let TreeRecord { name, state, .. } = &record;
         if held && state.is_gone() {
             let message = format!("{name} cannot be held: it has been {}", state.as_str());
@@ -21,7 +21,7 @@ pub(crate) fn hold(cx: &Context, id: &Id, held: bool) -> Result<()> {
                 " first"
             ]));
         }
-        Ok(cx.store.set_held(id, held)?)
+        Ok(store.set_held(id, held)?)
     })
 }
 

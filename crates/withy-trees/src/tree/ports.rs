@@ -3,9 +3,9 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 
-use withy_store::Id;
+use withy_store::{Id, Store};
 
-use crate::base::{Code, Context, Error, Result};
+use crate::base::{Code, Error, Result, read_record};
 
 const PORTS_PER_TREE: u16 = 10;
 /// Above the ports that programs default to, and below those that the kernel hands out.
@@ -14,14 +14,14 @@ const BLOCKS: u16 = 1_276;
 
 /// Assigns a tree free ports that no other live tree has. Prefers its old ports, then ports
 /// that no removed tree will want back. Must be called in a transaction.
-pub(crate) fn assign_ports(cx: &Context, id: &Id) -> Result<u16> {
-    let others = cx.store.ports_of_others(id)?;
+pub(crate) fn assign_ports(store: &Store, id: &Id) -> Result<u16> {
+    let others = store.ports_of_others(id)?;
     // Homes do not know of each other, so each tree starts its search at a different block.
     let [high, low, ..] = *blake3::hash(id.as_str().as_bytes()).as_bytes();
     let start = u16::from_be_bytes([high, low]) % BLOCKS;
     let all = (0..BLOCKS).map(|step| FIRST_PORT + (start + step) % BLOCKS * PORTS_PER_TREE);
     let unwanted = all.clone().filter(|first| !others.contains_key(first));
-    let mut candidates = cx.record(id)?.port.into_iter().chain(unwanted).chain(all);
+    let mut candidates = read_record(store, id)?.port.into_iter().chain(unwanted).chain(all);
     let first = candidates
         .find(|first| {
             others.get(first) != Some(&true) && (*first..first + PORTS_PER_TREE).all(is_free)
@@ -33,7 +33,7 @@ pub(crate) fn assign_ports(cx: &Context, id: &Id) -> Result<u16> {
             )
             .hint("remove some trees")
         })?;
-    cx.store.set_port(id, first)?;
+    store.set_port(id, first)?;
     tracing::debug!(tree = %id, first, "assigned ports");
     Ok(first)
 }

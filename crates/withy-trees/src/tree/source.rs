@@ -6,7 +6,7 @@ use std::time::Duration;
 use withy_git::{Git, Oid, Repository, Resolved};
 use withy_os::LogFailure;
 
-use crate::base::{Code, Context, Error, Result, concurrently};
+use crate::base::{Code, Error, Result, concurrently};
 
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
 /// A warning about uncommitted changes is not worth a longer wait.
@@ -30,9 +30,8 @@ impl Source {
 }
 
 /// Like [`discover`], and also checks that git is new enough.
-pub(crate) fn source(cx: &Context, directory: &Path) -> Result<Source> {
-    let git = &cx.git;
-    let (source, version) = concurrently(|| discover(&cx.git, directory), || git.check_version());
+pub(crate) fn source(git: &Git, directory: &Path) -> Result<Source> {
+    let (source, version) = concurrently(|| discover(git, directory), || git.check_version());
     version.map_err(Error::from).and(source)
 }
 

@@ -238,7 +238,7 @@ pub(super) fn recover_worktree(cx: &Context, admin: &Path, path: &Path) -> Resul
     record.proof = Some(proof.clone());
     cx.store.transaction(|| {
         cx.store.add_tree(&record)?;
-        tree::assign_ports(cx, &record.id)
+        tree::assign_ports(&cx.store, &record.id)
     })?;
     write_record_file(&cx.home, &record, Some(&proof))
 }

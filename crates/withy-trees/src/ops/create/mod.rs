@@ -80,7 +80,7 @@ pub(crate) fn create_reserved(
     // starts.
     record.port = Some(cx.store.transaction(|| {
         journal::write(&cx.store, lease.id(), &CreateIntent { token: token.clone() })?;
-        tree::assign_ports(cx, lease.id())
+        tree::assign_ports(&cx.store, lease.id())
     })?);
     FrozenIncludes::discard(&cx.home, lease.id())?;
     run_creation(cx, lease, record, &token, selection, inputs, set_up)

@@ -54,7 +54,7 @@ pub(crate) fn reserve(
     let layout = repo_layout(cx, &new.source.repository)?;
     cx.store.transaction(|| {
         let mut record = record_pending(&cx.store, id, new, &layout, &new.naming, false)?;
-        record.port = Some(tree::assign_ports(cx, id)?);
+        record.port = Some(tree::assign_ports(&cx.store, id)?);
         also(&record).map(|()| record)
     })
 }

@@ -97,7 +97,7 @@ pub(crate) fn begin_turn(
     crash::point("direct.noted");
     cx.store.transaction(|| {
         journal::write(&cx.store, &record.id, &TurnIntent {})?;
-        tree::assign_ports(cx, &record.id)?;
+        tree::assign_ports(&cx.store, &record.id)?;
         Ok::<_, Error>(cx.store.set_tree_state(&record.id, TreeState::Ready)?)
     })?;
     crash::point("direct.begun");

@@ -40,7 +40,7 @@ pub(crate) fn restore_direct(
                 format!("{name} was not restored: the tree {} has its name now", other.id);
             return Err(Error::refused(Code::NameTaken, message).hint("remove that one first"));
         }
-        tree::assign_ports(cx, &record.id)?;
+        tree::assign_ports(&cx.store, &record.id)?;
         cx.store.set_removal(&record.id, None)?;
         cx.store.set_tree_state(&record.id, TreeState::Ready)?;
         Ok(cx.store.add_event(&record.id, EventKind::Restored, "only its record")?)

@@ -31,7 +31,7 @@ pub(super) fn commit_restore(
     cx.store.transaction(|| {
         match &restore.replaces {
             Some(trash) => cx.store.set_trash(&trash.id, &record.id, trash)?,
-            None => _ = tree::assign_ports(cx, &record.id)?,
+            None => _ = tree::assign_ports(&cx.store, &record.id)?,
         }
         let state = if manifest.is_complete { TreeState::Ready } else { TreeState::Incomplete };
         cx.store.set_tree_state(&record.id, state)?;
