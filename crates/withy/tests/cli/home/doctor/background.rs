@@ -71,7 +71,7 @@ fn doctor_waits_for_the_lease_that_a_chore_has() {
     world.sh_in(world.tree("work", WORK), "git worktree unlock .");
     let lease = world.take_locks(".lease");
     let doctor = world.interleave("doctor --yes", "doctor.waiting", || drop(lease));
-    doctor.finish().ok().says("mended");
+    doctor.finish().ok().says("repaired");
 }
 
 #[test]

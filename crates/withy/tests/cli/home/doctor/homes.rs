@@ -55,7 +55,7 @@ fn slow_a_queued_job_finds_its_upload_in_a_moved_home() {
     world.sh("mv ../home ../new");
     world.environment.push(("WITHY_HOME".into(), world.path("new").display().to_string()));
     // Its exit code depends on the other agents as well.
-    world.withy("doctor --yes").says("mended");
+    world.withy("doctor --yes").says("repaired");
     world.withy("wait queued").ok().says("read");
     world.sh("flock ../new/locks/keeper true");
 }
