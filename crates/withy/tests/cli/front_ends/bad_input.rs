@@ -165,7 +165,7 @@ fn slow_a_fifo_a_device_or_a_folder_in_place_of_a_file() {
     ] {
         refused(file, "mkfifo", args, "a fifo");
         refused(file, "ln -s /dev/zero", args, "a device");
-        refused(file, "mkdir", args, "a folder");
+        refused(file, "mkdir", args, "a directory");
     }
     refused("../task", "mkfifo", "run --task-file ../task", "a fifo");
     refused("../task", "ln -s /dev/zero", "template add one --file ../task", "a device");

@@ -69,7 +69,7 @@ fn a_check_runs_where_its_job_does_and_with_no_more_rights() {
     world.withy("wait job").exits(1).says("job succeeded").says("logs --check job");
     world.withy("check job").ok().says("Read-only file system");
     world.sh_in_tree("job", "rm -r src; ln -s $WORLD/app/src src");
-    world.changes_nothing("check job -- touch stray", 1).says("no longer a folder");
+    world.changes_nothing("check job -- touch stray", 1).says("no longer a directory");
     world.withy("rm job").ok();
     world.changes_nothing("check job -- touch stray", 3).says("withy restore job");
 

@@ -93,6 +93,6 @@ fn depth_and_fan_out_are_limited() {
         .says("`[delegation] depth` is 1");
     let wide =
         world.job("wide", "", "for n in 1 2 3; do withy run -d --name c$n -- hold c$n; done");
-    wide.exits(1).says("more than 2 jobs under way");
+    wide.exits(1).says("more than 2 unfinished jobs");
     assert_eq!(world.withy("stop --all --json").ok().json().as_array().unwrap().len(), 2);
 }
