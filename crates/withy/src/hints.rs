@@ -38,6 +38,13 @@ pub(crate) trait Wording {
     }
 }
 
+/// Reads one of Withy's own lines of activity as a hint. What follows a colon may quote a user or
+/// an agent, and stays text.
+pub(crate) fn read_activity(line: &str) -> Hint {
+    let (own, quoted) = line.split_at(line.find(": ").unwrap_or(line.len()));
+    Hint::from_stored(own).then(quoted)
+}
+
 /// Serialises `value`, with every hint in it worded by `W`.
 pub(crate) fn to_json<W: Wording>(value: &impl Serialize) -> Value {
     Hint::serialized_as(W::render, || json!(value))

@@ -1,11 +1,10 @@
-//! Results that the command line and the API print alike.
+//! The JSON form of errors, exports and collections, which the front ends share.
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use withy_jobs::{Code, Diffstat, Error, Hint, Service};
-use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Collected, Dropped, Landing, Reason};
+use withy_jobs::{Code, Error, Hint};
+use withy_store::{Id, Name};
+use withy_trees::{Collected, Dropped};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Refusal {
@@ -14,41 +13,14 @@ pub(crate) struct Refusal {
 
 #[derive(Debug, Serialize, JsonSchema)]
 struct Cause {
-    /// A stable word for programs.
+    /// A stable code for programs.
     #[schemars(with = "String")]
     code: Code,
     message: String,
     hint: Option<Hint>,
 }
 
-/// What an apply has brought, or an undo has taken back.
-#[derive(Debug, Serialize, JsonSchema)]
-pub(crate) struct Applied {
-    id: Id,
-    commit: Option<String>,
-    /// None if there was nothing new.
-    pub(crate) diffstat: Option<Diffstat>,
-    pub(crate) notes: Vec<String>,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-pub(crate) struct Snapshot {
-    id: Id,
-    tree: Id,
-    name: Name,
-    #[schemars(with = "String")]
-    created_at: Timestamp,
-    /// The earliest time. `gc` keeps one that its cleanup made while it is the only copy of work.
-    #[schemars(with = "String")]
-    expires_at: Timestamp,
-    reason: Reason,
-    head: Option<String>,
-    files: usize,
-    bytes: u64,
-    dropped: Vec<Dropped>,
-}
-
-/// A snapshot that has been written to a folder.
+/// A snapshot that was written to a directory.
 #[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Exported {
     snapshot: Id,
@@ -63,9 +35,9 @@ pub(crate) struct Exported {
 pub(crate) struct Collection {
     done: bool,
     trees: Vec<Due>,
-    /// Snapshots.
+    /// The ids of the expired snapshots.
     expired: Vec<Id>,
-    /// Snapshots that are past their time, and stay because they have the only copy of some work.
+    /// Expired snapshots that are kept because they hold the only copy of some work.
     kept: Vec<KeptSnapshot>,
     swept_bytes: u64,
     errors: Vec<String>,
@@ -77,7 +49,7 @@ struct KeptSnapshot {
     tree: Id,
     name: Name,
     bytes: u64,
-    /// One piece of that work, in words.
+    /// A description of one piece of that work.
     work: String,
 }
 
@@ -94,35 +66,6 @@ struct Due {
 impl From<&Error> for Refusal {
     fn from(Error { code, message, hint, .. }: &Error) -> Self {
         Self { error: Cause { code: *code, message: message.clone(), hint: hint.clone() } }
-    }
-}
-
-impl Applied {
-    pub(crate) fn new(tree: &TreeRecord, landing: Option<Landing>, notes: Vec<String>) -> Self {
-        let mut applied = Self { id: tree.id.clone(), commit: None, diffstat: None, notes };
-        if let Some(landing) = landing {
-            applied.commit = landing.commit.map(|commit| commit.to_string());
-            applied.diffstat = Some(Diffstat::new(landing.files));
-            applied.notes.extend(landing.notes);
-        }
-        applied
-    }
-}
-
-impl Snapshot {
-    pub(crate) fn new(service: &Service, tree: &TreeRecord, of: &withy_trees::Snapshot) -> Self {
-        Self {
-            id: of.id.clone(),
-            tree: tree.id.clone(),
-            name: tree.name.clone(),
-            created_at: of.created_at,
-            expires_at: service.trees().expiry(of),
-            reason: of.reason,
-            head: of.head.as_ref().map(ToString::to_string),
-            files: of.files,
-            bytes: of.bytes,
-            dropped: of.dropped.clone(),
-        }
     }
 }
 

@@ -4,14 +4,28 @@
 
 mod config;
 mod consent;
+mod diff;
+mod land;
 mod launch;
+mod maintenance;
+mod remove;
 mod send;
 mod service;
+mod snapshot;
 mod stop;
+mod trees;
 
 pub use config::{set_config, unset_config};
 pub use consent::{Confirmation, Consent, Prompt};
+pub use diff::{
+    CommitSummary, DiffPart, DiffReport, DiffRequest, DiffResponse, PartReport, Patches,
+};
+pub use land::{ApplyResponse, CheckpointResponse, UndoRequest, UndoState};
 pub use launch::{LaunchRequest, WorkRequest};
+pub use maintenance::{DoctorRequest, GcRequest};
+pub use remove::{ForgetRequest, PushedRef, RemovalPreview, RemoveRequest, RemoveResponse};
 pub use send::{SendRequest, Sent};
 pub use service::Service;
+pub use snapshot::{RestoreResponse, SnapshotEntry, SnapshotList, SnapshotRequest};
 pub use stop::{StopOutcome, StopRequest, Stopped};
+pub use trees::{CreateRequest, ListRequest};

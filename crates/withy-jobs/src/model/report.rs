@@ -21,6 +21,8 @@ pub struct Report {
     /// What the agent wanted to do and was not allowed to.
     pub declined: Vec<Declined>,
     /// Withy's own notes on the result.
+    #[serde(serialize_with = "serialize_notes")]
+    #[schemars(with = "Vec<String>")]
     pub notes: Vec<String>,
     /// The links that led out of the tree when the job ended.
     pub links: Links,
@@ -81,10 +83,29 @@ impl From<withy_agents::Failure> for Failure {
     }
 }
 
+/// Serialises notes as hints, so that each front end words their actions.
+fn serialize_notes<S: serde::Serializer>(
+    notes: &[String],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(notes.iter().map(|note| Report::read_note(note)))
+}
+
 impl Report {
+    /// The starts of the notes that go on to quote a user or an agent.
+    pub(crate) const UNDELIVERED: &str = "this message was not delivered";
+    const EARLIER_ANSWER: &str = "the turn before answered: ";
+
+    /// Reads a stored note as a hint. One that quotes a user or an agent stays text.
+    pub fn read_note(note: &str) -> Hint {
+        let is_quote =
+            [Self::UNDELIVERED, Self::EARLIER_ANSWER].iter().any(|it| note.starts_with(it));
+        if is_quote { note.into() } else { Hint::from_stored(note) }
+    }
+
     /// Merges in the report of the turn before, which nobody has seen.
     pub(crate) fn merge_earlier(&mut self, earlier: Self) {
-        let answer = earlier.answer.map(|text| format!("the turn before answered: {text}"));
+        let answer = earlier.answer.map(|text| format!("{}{text}", Self::EARLIER_ANSWER));
         let error = earlier.error.map(|error| format!("the turn before failed: {}", error.message));
         self.notes.retain(|note| !earlier.notes.contains(note));
         self.notes.splice(..0, earlier.notes.into_iter().chain(answer).chain(error));

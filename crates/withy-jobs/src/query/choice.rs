@@ -29,6 +29,8 @@ pub enum Pick {
     Best,
     /// The one that has been applied.
     Applied,
+    /// None: a repository in which no attempt is named is skipped.
+    Named,
     /// All but those with these names.
     AllBut(Vec<String>),
 }
@@ -82,6 +84,8 @@ pub(crate) fn choose(cx: &Context, names: &[String], choice: &Choice) -> Result<
             let picked = if attempts.iter().any(|tree| named_ids.contains(&tree.id)) {
                 attempts.retain(|tree| named_ids.contains(&tree.id));
                 Ok(attempts)
+            } else if choice.pick == Pick::Named {
+                continue;
             } else {
                 pick(cx, convoy, attempts, choice)
             };

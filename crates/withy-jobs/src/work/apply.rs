@@ -24,11 +24,12 @@ pub enum ApplyMode {
 
 /// The options of [`apply`].
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct NewApply {
+pub struct ApplyRequest {
     pub mode: ApplyMode,
     /// Apply even if the tree's check has failed.
     pub anyway: bool,
+    /// Add a note if the tree's job did not succeed, for a caller who may not have seen that.
+    pub warn_if_partial: bool,
     /// The fingerprint of the tree's diff.
     pub expected: Expected,
 }
@@ -40,7 +41,7 @@ pub(crate) fn checkpoint(cx: &Context, tree: &TreeRecord) -> Result<Checkpoint> 
     cx.trees.checkpoint(&lease)
 }
 
-pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &NewApply) -> Result<Applied> {
+pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &ApplyRequest) -> Result<Applied> {
     require_right_to_land(cx, tree)?;
     let mode = match new.mode.clone() {
         ApplyMode::Uncommitted => LandingMode::Uncommitted,
@@ -64,10 +65,6 @@ pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &NewApply) -> Result<A
         applied.notes.extend(gate::warning(tree, check.as_ref()));
     }
     Ok(applied)
-}
-
-pub(crate) fn undo_apply(cx: &Context, tree: &TreeRecord) -> Result<Landing> {
-    undo_expected(cx, tree, &Expected::ANYTHING)
 }
 
 /// Like [`undo_apply`], if its fingerprint is `expected`.

@@ -1,5 +1,7 @@
 //! Planning a new tree, and creating manual ones.
 
+use std::path::Path;
+
 use withy_trees::{Created, Naming, NewTree, Result, Source, Warmed};
 
 use crate::check::setup::{plan_setup, set_up};
@@ -17,10 +19,15 @@ pub(crate) struct TreePlan {
 }
 
 /// Creates a manual tree. `say` is told of each slow step.
-pub(crate) fn create(cx: &Context, placement: &Placement, say: impl Fn(&str)) -> Result<Created> {
+pub(crate) fn create(
+    cx: &Context,
+    repo: Option<&Path>,
+    placement: &Placement,
+    say: impl Fn(&str),
+) -> Result<Created> {
     require_user(cx, "make a manual tree")?;
     let naming = placement.naming("", &new_id()?);
-    create_in(cx, cx.source(None)?, placement, naming, say)
+    create_in(cx, cx.source(repo)?, placement, naming, say)
 }
 
 pub(super) fn create_in(

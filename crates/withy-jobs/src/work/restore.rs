@@ -16,7 +16,6 @@ use crate::state::lease::{lease_ended, lease_without_survivors};
 
 /// How to restore a tree.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct RestoreOptions {
     /// The snapshot to use, if not the tree's last.
     pub snapshot: Option<Id>,

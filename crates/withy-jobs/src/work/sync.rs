@@ -20,8 +20,7 @@ const MAX_CONFLICTS_LISTED: usize = 200;
 
 /// How to sync a tree.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct NewSync {
+pub struct SyncRequest {
     /// Leave conflicts in the files for the user, instead of handing them to an agent or refusing.
     pub by_hand: bool,
     /// Extra instructions for the agent, if there are conflicts.
@@ -60,7 +59,7 @@ pub enum SyncOutcome {
 
 /// Merges the source's current HEAD into a tree, and makes that its base. Conflicts start a
 /// turn of the job's agent, as do those that an earlier sync has left.
-pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &NewSync) -> Result<SyncReport> {
+pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &SyncRequest) -> Result<SyncReport> {
     new.advice.iter().try_for_each(|advice| validate_text(advice, "message"))?;
     cx.trees.require_syncable(tree)?;
     let has_agent = cx.job(&tree.id)?.is_some_and(|job| {
@@ -131,7 +130,7 @@ pub(crate) fn await_sync(cx: &Context, tree: &TreeRecord, report: &mut SyncRepor
 }
 
 /// The prompt that asks the agent to resolve `conflicts`.
-fn conflict_prompt(conflicts: &[Conflict], new: &NewSync) -> String {
+fn conflict_prompt(conflicts: &[Conflict], new: &SyncRequest) -> String {
     let mut text = String::from(
         "The repository has moved on since you began. Its new commits (the source) are being \
          merged into your work (the tree), and these files have conflicts:\n\n",

@@ -1,11 +1,11 @@
 use std::process::ExitCode;
 
-use withy_jobs::{ApplyMode, NewApply, Pick, Result};
+use withy_jobs::{ApplyMode, ApplyRequest, ApplyResponse, Pick, Result, UndoRequest};
 use withy_store::TreeRecord;
 
 use super::Context;
 use super::args::Attempts;
-use crate::json::Applied;
+
 use crate::term::{self, PLAIN, Text, summary};
 
 /// Apply the changes of trees, or of a convoy, to their source checkouts
@@ -52,23 +52,31 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_single: bool) -> Result<Applied> {
+fn apply(
+    context: &Context,
+    args: &Args,
+    tree: &TreeRecord,
+    is_single: bool,
+) -> Result<ApplyResponse> {
     let service = &context.service;
-    let (landing, notes) = if args.undo {
-        (Some(service.undo_apply(tree)?), Vec::new())
+    let applied = if args.undo {
+        service.undo(tree, &UndoRequest::default())?
     } else {
-        let mut new = NewApply::default();
-        new.anyway = args.anyway;
-        new.mode = match (args.commit, args.merge) {
-            (true, _) => ApplyMode::Commit(args.message.clone()),
-            (_, true) => ApplyMode::Merge(args.message.clone()),
-            _ => ApplyMode::Uncommitted,
+        let mode = if args.commit {
+            ApplyMode::Commit(args.message.clone())
+        } else if args.merge {
+            ApplyMode::Merge(args.message.clone())
+        } else {
+            ApplyMode::Uncommitted
         };
-        let applied = service.apply(tree, &new)?;
-        (applied.landing, applied.notes)
+        let request = ApplyRequest {
+            mode,
+            anyway: args.anyway,
+            warn_if_partial: !is_single,
+            ..ApplyRequest::default()
+        };
+        service.apply(tree, &request)?
     };
-    let commit = landing.as_ref().and_then(|landing| landing.commit.clone());
-    let applied = Applied::new(tree, landing, notes);
     applied.notes.iter().for_each(term::warn);
     let stat = &applied.diffstat;
 
@@ -76,7 +84,7 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_single: bool) -> 
     let mut text = Text::default();
     text.line(
         PLAIN,
-        match (stat, &commit) {
+        match (stat, &applied.commit) {
             (None, _) if is_single => format!("{name} has nothing new to apply."),
             (None, _) => format!("{name} has nothing new to apply to {source}."),
             _ if args.undo => format!("Took {name} back out of {source}."),
@@ -88,13 +96,9 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_single: bool) -> 
     );
     stat.iter().for_each(|stat| summary::diffstat(&mut text, stat));
     context.print_unless_json(&text)?;
-    match stat.is_some() && !args.undo {
-        true if !is_single => context.warn_of_failure(tree)?,
-        true if !context.json => {
-            let handle = service.handle(&tree.id);
-            term::say(format_args!("`withy apply {handle} --undo` takes it back"));
-        }
-        _ => {}
+    if stat.is_some() && !args.undo && is_single && !context.json {
+        let handle = service.handle(&tree.id);
+        term::say(format_args!("`withy apply {handle} --undo` takes it back"));
     }
     Ok(applied)
 }

@@ -26,12 +26,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         ));
     }
     let tree = args.target.resolve(context)?;
-    if !args.source {
-        context.service.trees().require_present(&tree)?;
-    } else if !tree.source.is_dir() {
-        let message = format!("its source {} is gone", tree.source.display());
-        return Err(Error::failed(Code::SourceMissing, message).hint("run `withy doctor`"));
-    }
-    term::print_path(if args.source { &tree.source } else { &tree.path })?;
+    let service = &context.service;
+    term::print_path(if args.source { service.source_of(&tree) } else { service.path_of(&tree) }?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,8 +1,6 @@
 use std::process::ExitCode;
 
-use serde_json::json;
-use withy_jobs::{Code, Error, Result};
-use withy_trees::Checkpoint;
+use withy_jobs::Result;
 
 use super::Context;
 use super::args::Target;
@@ -17,25 +15,12 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
-    let (commit, left_out) = match context.service.checkpoint(&tree)? {
-        Checkpoint::Saved { commit, left_out } => (Some(commit), left_out),
-        Checkpoint::NothingToSave { left_out } => (None, left_out),
-        Checkpoint::Skipped(reason) => {
-            return Err(Error::refused(
-                Code::NoCheckpoint,
-                format!("{} got no checkpoint: {reason}", tree.name),
-            ));
-        }
-    };
-    left_out.iter().for_each(term::warn);
-    match (context.json, &commit) {
-        (true, _) => {
-            term::print_json(&json!({ "id": tree.id, "commit": commit, "notes": left_out }))?
-        }
-        (false, Some(commit)) => {
-            term::print(format_args!("Saved {} as {}.", tree.name, commit.short()))?
-        }
-        (false, None) => term::print(format_args!("{} has nothing to commit.", tree.name))?,
+    let saved = context.service.checkpoint(&tree)?;
+    saved.notes.iter().for_each(term::warn);
+    match &saved.commit {
+        _ if context.json => term::print_json(&saved)?,
+        Some(commit) => term::print(format_args!("Saved {} as {}.", tree.name, commit.short()))?,
+        None => term::print(format_args!("{} has nothing to commit.", tree.name))?,
     }
     Ok(ExitCode::SUCCESS)
 }

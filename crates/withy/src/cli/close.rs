@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use withy_jobs::Result;
+use withy_jobs::{PushedRef, RemoveResponse, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
@@ -31,43 +31,46 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         if args.idle { service.idle_for_close()? } else { service.resolve_all(&args.names)? };
     context.catch_interrupts()?;
     let mut any_closable = false;
-    let code = context
-        .for_each(&trees, |tree| close(context, tree, args.yes).inspect(|_| any_closable = true))?;
+    let code = context.for_each(&trees, |tree| {
+        if args.yes {
+            return print_closed(context, &service.close(tree)?);
+        }
+        let publication = service.preview_close(tree)?;
+        any_closable = true;
+        print_preview(context, tree, &publication)
+    })?;
     if trees.is_empty() {
         term::say("no job is idle");
-    } else if any_closable && !args.yes {
+    } else if any_closable {
         term::say("nothing was changed; add `--yes` to close");
     }
     Ok(code)
 }
 
-pub(super) fn close(context: &Context, tree: &TreeRecord, act: bool) -> Result<Value> {
-    let (service, name) = (&context.service, &tree.name);
+/// Prints what closing a tree has pushed and dropped, and returns it as JSON.
+pub(super) fn print_closed(context: &Context, closed: &RemoveResponse) -> Result<Value> {
     let mut text = Text::default();
-    let publication = if act {
-        let (publication, removed) = service.close(tree)?;
-        removal::publication(
-            text.line(BOLD, format_args!("Closed {name}.")),
-            "pushed",
-            &publication,
-        );
-        removal::dropped(&mut text, "dropped", &removed.preview.dropped);
-        if let Some(snapshot) = &removed.snapshot {
-            removal::restorable(&mut text, service, tree, snapshot);
-        }
-        publication
-    } else {
-        let publication = service.preview_close(tree)?;
-        removal::publication(
-            text.line(PLAIN, format_args!("{name} can be closed:")),
-            "would push",
-            &publication,
-        );
-        publication
-    };
+    text.line(BOLD, format_args!("Closed {}.", closed.entry.name));
+    removal::publication(&mut text, "pushed", closed.publication.as_deref().unwrap_or_default());
+    removal::dropped(&mut text, "dropped", &closed.removal.dropped);
+    if let Some(until) = closed.snapshot_expiry {
+        removal::restorable(&mut text, &context.service.handle(&closed.entry.id), until);
+    }
     context.print_unless_json(&text)?;
-    let mut result = json!(service.entry(&tree.id)?);
-    result["publication"] =
-        publication.iter().map(|(name, commit)| json!({ "ref": name, "commit": commit })).collect();
+    Ok(json!(closed))
+}
+
+/// Prints what closing a tree would push, and returns it as JSON.
+pub(super) fn print_preview(
+    context: &Context,
+    tree: &TreeRecord,
+    publication: &[PushedRef],
+) -> Result<Value> {
+    let mut text = Text::default();
+    text.line(PLAIN, format_args!("{} can be closed:", tree.name));
+    removal::publication(&mut text, "would push", publication);
+    context.print_unless_json(&text)?;
+    let mut result = json!(context.service.entry(&tree.id)?);
+    result["publication"] = json!(publication);
     Ok(result)
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::json;
 use withy_jobs::{Chosen, Code, Entry, Result, Selection, Service};
-use withy_store::{JobStatus, TreeRecord};
+use withy_store::TreeRecord;
 use withy_trees::IoContext;
 
 use super::exit::combined_exit_code;
@@ -181,20 +181,6 @@ impl Context {
             ));
         }
         Ok(combined_exit_code(done, &errors))
-    }
-
-    /// Warns if the tree's job did not succeed, which is easy to overlook among many.
-    pub(super) fn warn_of_failure(&self, tree: &TreeRecord) -> Result<()> {
-        let entry = self.service.entry(&tree.id)?;
-        let (name, source) = (&tree.name, tree.source.display());
-        let status = entry.job.map(|job| job.status);
-        if let Some(status) = status.filter(|&status| status != JobStatus::Succeeded) {
-            term::warn(format_args!(
-                "the status of {name} in {source} is `{}`, so its work may be partial",
-                status.as_str()
-            ));
-        }
-        Ok(())
     }
 
     /// Warns if some queued jobs will not start without `withy resume`.

@@ -1,9 +1,9 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
-use withy_jobs::{Diffstat, Result};
-use withy_trees::{Diff, Part};
+use serde_json::json;
+use withy_jobs::{DiffRequest, Diffstat, Patches, Result};
+use withy_trees::Part;
 
 use super::Context;
 use super::args::Target;
@@ -25,23 +25,19 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
-    let trees = context.service.trees();
-    let diff = context.service.diff(&tree)?;
-    diff.notes.iter().for_each(term::warn);
+    let response = context.service.diff(&tree, DiffRequest::default())?;
+    response.notes.iter().for_each(term::warn);
+    if context.json {
+        let mut json =
+            json!(response.report(if args.stat { Patches::None } else { Patches::All })?);
+        json["id"] = json!(tree.id);
+        term::print_json(&json)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let diff = response.diff;
     let stat = Diffstat::new(diff.stat()?);
     let parts = || diff.parts.iter().filter(|part| !part.is_empty());
-    if context.json {
-        let mut json = to_json(&diff, &stat, !args.stat)?;
-        (json["id"], json["notes"]) = (json!(tree.id), json!(diff.notes));
-        for Part { name, commits, diff, .. } in &diff.parts {
-            json[name] = to_json(diff, &Diffstat::new(diff.stat()?), !args.stat)?;
-            if !commits.is_empty() {
-                let commit = |(id, subject): &(_, _)| json!({ "id": id, "subject": subject });
-                json[name]["commits"] = commits.iter().map(commit).collect();
-            }
-        }
-        term::print_json(&json)?;
-    } else if stat.files_changed == 0 && parts().next().is_none() {
+    if stat.files_changed == 0 && parts().next().is_none() {
         term::say(format_args!("{} has no changes to show", tree.name));
     } else if args.stat {
         let mut text = Text::default();
@@ -57,7 +53,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         }
         text.print()?;
     } else if io::stdout().is_terminal() {
-        let pager = trees.git().in_git_dir(&tree.repo).pager()?;
+        let pager = context.service.pager(&tree)?;
         patch::show(&diff, pager, &context.service.caller().environment)?;
     } else {
         let mut sink = Sink(Ok(()));
@@ -65,14 +61,6 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         sink.0.and(written)?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn to_json(diff: &Diff, stat: &Diffstat, with_patch: bool) -> Result<Value> {
-    let mut patch = Vec::new();
-    if with_patch {
-        diff.write_patch(true, &mut patch)?;
-    }
-    Ok(json!({ "diffstat": stat, "patch": with_patch.then(|| String::from_utf8_lossy(&patch)) }))
 }
 
 /// Standard output. It keeps its last error, to tell a closed pipe from a failure of git.

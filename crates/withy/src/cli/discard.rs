@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use withy_jobs::{Choice, Pick, Result};
 
-use super::{Context, close, rm};
+use super::{Context, rm};
 use crate::term;
 
 /// Remove trees and delete their branches; `withy restore` brings both back
@@ -41,10 +41,6 @@ pub(super) fn run(context: &Context, Args { rm, agent, all, except }: Args) -> R
         if !is_single {
             term::say(format_args!("in {}", tree.source.display()));
         }
-        if !context.service.discard_closes(tree) {
-            return rm.remove(context, tree, true);
-        }
-        term::say(format_args!("closing {} instead, because `[close] enabled` is set", tree.name));
-        close::close(context, tree, !rm.is_dry_run())
+        rm.remove(context, tree, true)
     })
 }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::Result;
+use withy_jobs::{ForgetRequest, Result};
 
 use super::Context;
 use crate::term;
@@ -23,7 +23,7 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     context.for_each(&service.resolve_all(&args.names)?, |tree| {
-        if args.force { service.forget_by_force(tree) } else { service.forget(tree) }?;
+        service.forget(tree, ForgetRequest { force: args.force })?;
         term::say(format_args!("forgot {}", tree.name));
         Ok(json!({ "id": tree.id, "name": tree.name }))
     })

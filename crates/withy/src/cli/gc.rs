@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use withy_jobs::{Result, Service};
+use withy_jobs::{GcRequest, Result, Service};
 use withy_store::TreeState;
 use withy_trees::{Collected, Collection};
 
@@ -25,7 +25,7 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
-    let collection = context.service.collect(args.yes)?;
+    let collection = context.service.gc(&GcRequest { remove: args.yes, ..GcRequest::default() })?;
     collection.errors.iter().for_each(term::report);
     if context.json {
         term::print_json(&json::Collection::new(&collection, args.yes))?;

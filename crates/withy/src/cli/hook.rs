@@ -117,15 +117,16 @@ fn create(context: &Context, WorktreeCreate { name, cwd }: WorktreeCreate) -> Re
 fn remove(context: &Context, WorktreeRemove { worktree_path }: WorktreeRemove) -> Result<()> {
     context.catch_interrupts()?;
     let (service, mut text) = (&context.service, Text::default());
-    let Some((tree, removed)) = service.remove_claude_worktree(&worktree_path)? else {
+    let Some((tree, _)) = service.remove_claude_worktree(&worktree_path)? else {
         term::say("that tree has been removed already");
         return if context.json { term::print_json(&()) } else { Ok(()) };
     };
     text.line(BOLD, format_args!("Removed {}.", tree.name));
-    if let Some(snapshot) = &removed.snapshot {
-        removal::restorable(&mut text, service, &tree, snapshot);
+    let entry = service.entry(&tree.id)?;
+    if let Some(until) = entry.restorable_until {
+        removal::restorable(&mut text, &service.handle(&tree.id), until);
     }
-    if context.json { term::print_json(&service.entry(&tree.id)?) } else { text.print() }
+    if context.json { term::print_json(&entry) } else { text.print() }
 }
 
 fn input<T: DeserializeOwned>() -> Result<T> {

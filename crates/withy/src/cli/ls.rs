@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
-use withy_jobs::{Entry, Result};
+use withy_jobs::{Entry, ListRequest, Result};
 use withy_store::TreeState;
 use withy_trees::Changes;
 
@@ -26,7 +26,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let entries = context.service.list(args.all, args.size)?;
+    let request = ListRequest { all: args.all, with_size: args.size, ..ListRequest::default() };
+    let entries = context.service.list(&request)?;
     if context.json {
         term::print_json(&entries)?;
     } else if entries.is_empty() {

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use withy_jobs::{Code, Error, Placement, Result};
+use withy_jobs::{Code, CreateRequest, Error, Result};
 use withy_store::Name;
 use withy_trees::Created;
 
@@ -48,11 +48,11 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     }
     let program = args.exec.map(|word| context.service.program_to_open(&word)).transpose()?;
     context.catch_interrupts()?;
-    let mut placement = Placement::default();
-    placement.name = name;
-    args.start.apply_to(&mut placement);
+    let mut request = CreateRequest::default();
+    request.placement.name = name;
+    args.start.apply_to(&mut request.placement);
     let Created { tree, notes, .. } = context
-        .with_trust_prompt(None, || context.service.create(&placement, |step| term::say(step)))?;
+        .with_trust_prompt(None, || context.service.create(&request, |step| term::say(step)))?;
     term::say(format_args!("made {} {}", tree.name, describe_start(&tree)));
     term::tell(&notes);
     if let Some(program) = program {

@@ -15,11 +15,11 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
-    context.service.trees().require_present(&tree)?;
+    let path = context.service.path_of(&tree)?;
     if context.json {
-        term::print_json(&serde_json::json!({ "path": tree.path.to_string_lossy() }))?;
+        term::print_json(&serde_json::json!({ "path": path.to_string_lossy() }))?;
     } else {
-        term::print_path(&tree.path)?;
+        term::print_path(path)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{Forge, NewPullRequest, Pick, PullOutcome, Result};
+use withy_jobs::{Forge, Pick, PrRequest, PullOutcome, Result};
 
 use super::Context;
 use super::args::{Attempts, one_of};
@@ -47,11 +47,20 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let selection = args.attempts.choose(context, Pick::Sole)?;
-    let mut new = NewPullRequest::default();
-    new.body = args.body.map(|body| text_or_input(body, "the description")).transpose()?;
-    (new.title, new.draft, new.base, new.via) = (args.title, args.draft, args.base, args.via);
-    (new.remote, new.branch, new.into) = (args.remote, args.branch, args.into);
-    new.anyway = args.anyway;
+    let body = args.body.map(|body| text_or_input(body, "the description")).transpose()?;
+    let Args { title, draft, base, remote, branch, into, via, anyway, .. } = args;
+    let new = PrRequest {
+        title,
+        body,
+        draft,
+        base,
+        remote,
+        branch,
+        into,
+        via,
+        anyway,
+        ..PrRequest::default()
+    };
     context.catch_interrupts()?;
     context.for_each_chosen(selection, |tree| {
         let request = context.service.pull_request(tree, &new)?;
@@ -59,7 +68,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         let line = match &request {
             Some(request) => {
                 request.notes.iter().for_each(term::warn);
-                context.warn_of_failure(tree)?;
+
                 let state = match request.outcome {
                     PullOutcome::Opened => "opened",
                     PullOutcome::Updated => "updated",

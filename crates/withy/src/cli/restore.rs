@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use withy_jobs::{RestoreOptions, Result};
 use withy_store::{Id, Name};
-use withy_trees::{DroppedKind, Exported, format_paths};
+use withy_trees::{Exported, format_paths};
 
 use super::Context;
 use super::args::Target;
@@ -36,14 +36,18 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if let Some(to) = &args.to {
         return export(context, service.export(&original, args.snapshot.as_ref(), to)?);
     }
-    let mut how = RestoreOptions::default();
-    (how.snapshot, how.fork_as, how.no_setup) = (args.snapshot, args.new_name, args.no_setup);
-    let restore = || service.restore(&original, &how, |step| term::say(step));
+    let request = RestoreOptions {
+        snapshot: args.snapshot,
+        fork_as: args.new_name,
+        no_setup: args.no_setup,
+        ..RestoreOptions::default()
+    };
+    let restore = || service.restore(&original, &request, |step| term::say(step));
     let restored = context.with_trust_prompt(Some(&original.source), restore)?;
     let tree = &restored.tree;
     match &restored.snapshot {
         Some(snapshot) => {
-            term::say(format_args!("restored {} from the snapshot {}", tree.name, snapshot.id))
+            term::say(format_args!("restored {} from the snapshot {snapshot}", tree.name))
         }
         None if tree.is_direct() => {
             term::say(format_args!("{} is on the list again; no file was changed", tree.name))
@@ -53,24 +57,15 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             tree.name
         )),
     }
-    if let Some(replaced) = &restored.replaced {
-        let handle = service.handle(&tree.id);
-        term::say(format_args!(
-            "`withy restore {handle} --snapshot {}` takes this back",
-            replaced.id
-        ));
+    if let Some(undo) = &restored.undo {
+        term::say(undo);
         if service.caller().cwd.as_ref().is_some_and(|cwd| cwd.starts_with(&tree.path)) {
             term::say("your shell is still in the old directory; run `cd \"$PWD\"`");
         }
     }
-    if let Some(snapshot) = &restored.snapshot {
-        let mut lacking = snapshot.dropped.clone();
-        // A rewound tree keeps its current caches.
-        lacking.retain(|dropped| restored.replaced.is_none() || dropped.kind != DroppedKind::Cache);
-        let mut text = Text::default();
-        removal::dropped(&mut text, "without", &lacking);
-        text.narrate();
-    }
+    let mut text = Text::default();
+    removal::dropped(&mut text, "without", &restored.lacking);
+    text.narrate();
     term::tell(&restored.notes);
     if context.json {
         term::print_json(&service.entry(&tree.id)?)?;

@@ -1,12 +1,11 @@
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use withy_jobs::{Code, Error, Result};
+use withy_jobs::{Code, Error, RemovalPreview, RemoveRequest, Result};
 use withy_os::Cancel;
 use withy_store::TreeRecord;
-use withy_trees::RemoveOptions;
 
-use super::Context;
+use super::{Context, close};
 use crate::term::{self, BOLD, PLAIN, Text, WARNING, removal};
 
 /// Remove trees, so that `withy restore` can bring them back exactly
@@ -56,64 +55,88 @@ impl Options {
         if self.force { Ok(()) } else { context.catch_interrupts() }
     }
 
-    pub(super) fn is_dry_run(&self) -> bool {
-        self.dry_run
-    }
-
+    /// Removes or discards one tree, or previews that. Prints the outcome, and returns it as JSON.
     pub(super) fn remove(
         &self,
         context: &Context,
         tree: &TreeRecord,
         discard: bool,
     ) -> Result<Value> {
-        let (service, name) = (&context.service, &tree.name);
         let confirm = |error: &Error| confirm_force(tree, error);
-        let mut options = RemoveOptions::default();
-        (options.drop_ignored, options.discard) = (self.drop_ignored, discard);
-        options.force = self.force.then_some(&confirm);
-        let mut text = Text::default();
-        let stays = format!("{} stays as it is.", tree.source.display());
-
-        if self.dry_run {
-            let (preview, refusal) = service.preview_removal(tree, &options)?;
-            text.line(BOLD, format_args!("Removing {name}:"));
-            if tree.is_direct() {
-                text.line(PLAIN, format_args!("Only its record would go; {stays}"));
-            } else {
-                removal::preview(&mut text, &preview, ["would save", "would drop", "would free"]);
-            }
-            if discard && let Some(branch) = &tree.branch {
-                text.line(PLAIN, format_args!("The branch {branch} would be deleted."));
-            }
-            context.print_unless_json(&text)?;
-            return refusal.map_or_else(
-                || Ok(json!({ "id": tree.id, "name": name, "removal": preview })),
-                Err,
-            );
-        }
-
-        let removed = service.remove(tree, &options)?;
-        text.line(BOLD, format_args!("Removed {name}."));
-        if tree.is_direct() {
-            text.line(PLAIN, format_args!("That is only its record; {stays}"));
-        }
-        if removed.preview.freed_bytes > 0 {
-            removal::preview(&mut text, &removed.preview, ["saved", "dropped", "freed"]);
-        }
-        match (&tree.branch, removed.deleted_branch) {
-            (Some(branch), true) => text.line(PLAIN, format_args!("The branch {branch} is deleted.")),
-            (Some(branch), false) if discard => text.line(WARNING, format_args!("The branch {branch} was left alone: it is in use, or no snapshot has it as it is.")),
-            _ => &mut text,
+        let request = RemoveRequest {
+            discard,
+            drop_ignored: self.drop_ignored,
+            force: self.force.then_some(&confirm),
+            ..RemoveRequest::default()
         };
-        match &removed.snapshot {
-            Some(snapshot) => removal::restorable(&mut text, service, tree, snapshot),
-            None => _ = text.line(WARNING, "There is no snapshot of it."),
+        if context.service.would_close(tree, &request) {
+            term::say(format_args!(
+                "closing {} instead, because `[close] enabled` is set",
+                tree.name
+            ));
         }
-        context.print_unless_json(&text)?;
-        let mut result = json!(service.entry(&tree.id)?);
-        result["removal"] = json!(removed.preview);
-        Ok(result)
+        if self.dry_run {
+            preview(context, tree, &request)
+        } else {
+            remove(context, tree, &request)
+        }
     }
+}
+
+fn preview(context: &Context, tree: &TreeRecord, request: &RemoveRequest<'_>) -> Result<Value> {
+    let RemovalPreview { removal: preview, publication, refusal, .. } =
+        context.service.preview_removal(tree, request)?;
+    if context.service.would_close(tree, request) {
+        return refusal.map_or_else(
+            || close::print_preview(context, tree, &publication.unwrap_or_default()),
+            Err,
+        );
+    }
+    let mut text = Text::default();
+    text.line(BOLD, format_args!("Removing {}:", tree.name));
+    if tree.is_direct() {
+        let source = tree.source.display();
+        text.line(PLAIN, format_args!("Only its record would go; {source} stays as it is."));
+    } else {
+        removal::preview(&mut text, &preview, ["would save", "would drop", "would free"]);
+    }
+    if request.discard
+        && let Some(branch) = &tree.branch
+    {
+        text.line(PLAIN, format_args!("The branch {branch} would be deleted."));
+    }
+    context.print_unless_json(&text)?;
+    refusal.map_or_else(|| Ok(json!({ "id": tree.id, "name": tree.name, "removal": preview })), Err)
+}
+
+fn remove(context: &Context, tree: &TreeRecord, request: &RemoveRequest<'_>) -> Result<Value> {
+    let removed = context.service.remove(tree, request)?;
+    if removed.publication.is_some() {
+        return close::print_closed(context, &removed);
+    }
+    let mut text = Text::default();
+    text.line(BOLD, format_args!("Removed {}.", tree.name));
+    if tree.is_direct() {
+        let source = tree.source.display();
+        text.line(PLAIN, format_args!("That is only its record; {source} stays as it is."));
+    }
+    if removed.removal.freed_bytes > 0 {
+        removal::preview(&mut text, &removed.removal, ["saved", "dropped", "freed"]);
+    }
+    if let Some(branch) = &tree.branch {
+        if removed.deleted_branch {
+            text.line(PLAIN, format_args!("The branch {branch} is deleted."));
+        } else if request.discard {
+            let why = "it is in use, or no snapshot has it as it is";
+            text.line(WARNING, format_args!("The branch {branch} was left alone: {why}."));
+        }
+    }
+    match removed.snapshot_expiry {
+        Some(until) => removal::restorable(&mut text, &context.service.handle(&tree.id), until),
+        None => _ = text.line(WARNING, "There is no snapshot of it."),
+    }
+    context.print_unless_json(&text)?;
+    Ok(json!(removed))
 }
 
 fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {

@@ -39,7 +39,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         (false, true) => term::print_json(&service.entry(&tree.id)?)?,
         (false, false) => {
             let (entry, mut text) = (service.entry(&tree.id)?, Text::default());
-            describe(&mut text, &entry, &service.trees().store().events(&tree.id)?);
+            describe(&mut text, &entry, &service.events(&tree.id)?);
             if entry.job.is_some() {
                 summary::result(text.line(PLAIN, ""), &entry, &service.handle(&tree.id), true);
             } else if let Some(check) = &entry.check {

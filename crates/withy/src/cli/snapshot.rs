@@ -1,11 +1,10 @@
 use std::process::ExitCode;
 
-use withy_jobs::{Code, Result};
-use withy_trees::Ignored;
+use withy_jobs::{Result, SnapshotRequest};
 
 use super::Context;
 use super::args::Target;
-use crate::json;
+
 use crate::term::{self, Text, removal};
 
 /// Save a tree's current state, and print the snapshot's id
@@ -21,20 +20,13 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
     context.catch_interrupts()?;
-    let ignored = if args.drop_ignored { Ignored::Drop } else { Ignored::Save };
-    let snapshot = context.service.snapshot(&tree, ignored).map_err(|error| {
-        let error = error.during("no snapshot was taken");
-        if error.code == Code::OverBudget {
-            error.hint("add `--drop-ignored` to leave these files out")
-        } else {
-            error
-        }
-    })?;
+    let request = SnapshotRequest { drop_ignored: args.drop_ignored };
+    let snapshot = context.service.snapshot(&tree, request)?;
     let mut text = Text::default();
     removal::dropped(&mut text, "without", &snapshot.dropped);
     text.narrate();
     if context.json {
-        term::print_json(&json::Snapshot::new(&context.service, &tree, &snapshot))?;
+        term::print_json(&snapshot)?;
     } else {
         term::print(&snapshot.id)?;
     }

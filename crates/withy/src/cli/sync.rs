@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{Choice, NewSync, Pick, Result, SyncOutcome, SyncReport};
+use withy_jobs::{Choice, Pick, Result, SyncOutcome, SyncReport, SyncRequest};
 use withy_store::TreeRecord;
 
 use super::Context;
@@ -30,8 +30,9 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
-    let (mut choice, mut new) = (Choice::default(), NewSync::default());
-    (choice.pick, new.by_hand, new.advice) = (Pick::AllBut(Vec::new()), args.by_hand, args.message);
+    let mut choice = Choice::default();
+    choice.pick = Pick::AllBut(Vec::new());
+    let new = SyncRequest { by_hand: args.by_hand, advice: args.message };
     let selection = service.choose(&args.names, &choice)?;
     context.catch_interrupts()?;
 

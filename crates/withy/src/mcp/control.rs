@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_agents::Event;
-use withy_jobs::{ActivityKind, ActivityReader, Result, StopRequest, WaitRequest};
+use withy_jobs::{ActivityKind, ActivityReader, ListRequest, Result, StopRequest, WaitRequest};
 use withy_store::TreeRecord;
 
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
@@ -54,8 +54,8 @@ impl Arguments for Status {
         if let Some(job) = &self.job {
             return call.show(&call.service.resolve(Some(job))?.id, &[]);
         }
-        let newest_first = call.service.list(false, false)?.into_iter().rev();
-        let jobs = newest_first.filter_map(|entry| {
+        let request = ListRequest { newest_first: true, ..ListRequest::default() };
+        let jobs = call.service.list(&request)?.into_iter().filter_map(|entry| {
             let job = entry.job?;
             let (id, name, repo) = (entry.id, entry.name, entry.repo.display());
             let check = entry.check.map(|check| check.state);

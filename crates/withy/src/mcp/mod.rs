@@ -103,10 +103,11 @@ impl ServerHandler for Server {
         let mut work = tokio::task::spawn_blocking(move || {
             let _entered = span.entered();
             let service = Service::open(caller)?;
-            for error in service.recover()? {
-                tracing::warn!("cannot recover: {error}");
-            }
-            run(&Call { service, progress }, Value::Object(request.arguments.unwrap_or_default()))
+            let unrecovered = service.recover()?;
+            let call = Call { service, progress };
+            let result = run(&call, Value::Object(request.arguments.unwrap_or_default()));
+            call.service.start_due_chores();
+            result.map(|result| with_warnings(result, &unrecovered))
         });
 
         let mut count = 0.0;
@@ -128,6 +129,15 @@ impl ServerHandler for Server {
         }
         .into())
     }
+}
+
+/// Adds to a result what recovery could not repair, which the command line prints as warnings.
+fn with_warnings(mut result: Value, errors: &[Error]) -> Value {
+    if !errors.is_empty() {
+        result["warnings"] =
+            tool::to_json(&errors.iter().map(crate::term::with_hint).collect::<Vec<_>>());
+    }
+    result
 }
 
 impl Drop for CancelOnDrop {

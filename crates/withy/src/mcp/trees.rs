@@ -1,14 +1,16 @@
-//! The tools for what a job has made.
+//! The tools that review, land, hold and discard a job's tree.
 
 use std::io::{self, Write};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use withy_jobs::{ApplyMode, Diffstat, NewApply, NewSync, Result};
-use withy_trees::RemoveOptions;
+use withy_jobs::{
+    ApplyMode, ApplyRequest, DiffPart, DiffRequest, Diffstat, Patches, RemoveRequest, Result,
+    SyncRequest,
+};
 
-use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
+use super::tool::{Arguments, Call, Effect, ToolEntry, entry, to_json};
 
 const PAGE_BYTES: usize = 32 << 10;
 
@@ -16,7 +18,8 @@ pub(super) fn tools() -> Vec<ToolEntry> {
     vec![entry::<Diff>(), entry::<Apply>(), entry::<SyncJob>(), entry::<Hold>(), entry::<Discard>()]
 }
 
-/// Show all that a job has changed, as a patch. A long one comes in pages.
+/// Show everything that a job has changed, as a patch. A long one comes in pages. For a direct job,
+/// the result also has the size of its `committed`, `staged` and `unstaged` parts.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Diff {
@@ -25,6 +28,9 @@ struct Diff {
     /// The `next_offset` of the previous page.
     #[serde(default)]
     offset: usize,
+    /// For a direct job, show only this part of its changes.
+    #[schemars(with = "Option<String>", extend("enum" = ["committed", "staged", "unstaged", null]))]
+    part: Option<DiffPart>,
 }
 
 /// Bring a job's changes into the checkout that it started from: all of them, or none.
@@ -110,16 +116,18 @@ impl Arguments for Diff {
     const EFFECT: Effect = Effect::Reads;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let diff = call.service.diff(&call.service.resolve(Some(&self.job))?)?;
+        let tree = call.service.resolve(Some(&self.job))?;
+        let response = call.service.diff(&tree, DiffRequest { part: self.part, local: false })?;
         let mut page = Page { offset: self.offset, total: 0, bytes: Vec::new() };
-        diff.write_patch(false, &mut page)?;
-        let lines = page.end();
-        Ok(json!({
-            "patch": String::from_utf8_lossy(&page.bytes[..lines]),
-            "next_offset": Some(self.offset.saturating_add(lines)).filter(|&next| next < page.total),
-            "diffstat": Diffstat::new(diff.stat()?).shortened(),
-            "notes": diff.notes,
-        }))
+        response.diff.write_patch(false, &mut page)?;
+        let end = page.end();
+        let mut report = response.report(Patches::None)?;
+        report.diffstat = report.diffstat.shortened();
+        report.patch = Some(String::from_utf8_lossy(&page.bytes[..end]).into());
+        let mut result = to_json(&report);
+        let next = self.offset.saturating_add(end);
+        result["next_offset"] = json!((next < page.total).then_some(next));
+        Ok(result)
     }
 }
 
@@ -128,17 +136,18 @@ impl Arguments for Apply {
     const EFFECT: Effect = Effect::Overwrites;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let mut new = NewApply::default();
-        new.anyway = self.anyway;
-        new.mode = self
+        let mode = self
             .commit_message
             .map_or(ApplyMode::Uncommitted, |message| ApplyMode::Commit(Some(message)));
-        let applied = call.service.apply(&call.service.resolve(Some(&self.job))?, &new)?;
-        let (commit, stat) = applied
-            .landing
-            .map(|landing| (landing.commit, Diffstat::new(landing.files).shortened()))
-            .unzip();
-        Ok(json!({ "commit": commit.flatten(), "diffstat": stat, "notes": applied.notes }))
+        let request = ApplyRequest {
+            mode,
+            anyway: self.anyway,
+            warn_if_partial: true,
+            ..ApplyRequest::default()
+        };
+        let mut applied = call.service.apply(&call.service.resolve(Some(&self.job))?, &request)?;
+        applied.diffstat = applied.diffstat.map(Diffstat::shortened);
+        Ok(to_json(&applied))
     }
 }
 
@@ -147,11 +156,11 @@ impl Arguments for SyncJob {
     const EFFECT: Effect = Effect::Starts;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let (tree, mut new) = (call.service.resolve(Some(&self.job))?, NewSync::default());
-        new.advice = self.message;
-        let report = call.service.sync(&tree, &new)?;
+        let tree = call.service.resolve(Some(&self.job))?;
+        let request = SyncRequest { by_hand: false, advice: self.message };
+        let report = call.service.sync(&tree, &request)?;
         let mut shown = call.show(&tree.id, &[])?;
-        shown["sync"] = json!(report);
+        shown["sync"] = to_json(&report);
         Ok(shown)
     }
 }
@@ -172,14 +181,12 @@ impl Arguments for Discard {
     const EFFECT: Effect = Effect::Closes;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let (service, mut removal) = (&call.service, RemoveOptions::default());
-        let tree = service.resolve(Some(&self.job))?;
-        removal.discard = true;
-        if service.discard_closes(&tree) {
-            drop(service.close(&tree)?)
-        } else {
-            drop(service.remove(&tree, &removal)?)
-        }
-        call.show(&tree.id, &[])
+        let tree = call.service.resolve(Some(&self.job))?;
+        let request = RemoveRequest { discard: true, ..RemoveRequest::default() };
+        let mut result = to_json(&call.service.remove(&tree, &request)?);
+        // Every job in a result has these, though a discarded one can have no request.
+        result["approvals"] = json!([]);
+        result["notes"] = json!([]);
+        Ok(result)
     }
 }

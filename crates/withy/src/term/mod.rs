@@ -16,7 +16,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use withy_jobs::{Code, Error, Result};
+use withy_jobs::{Code, Error, Hint, Result};
 use withy_os::Cancel;
 use withy_trees::{IoContext, Notes};
 
@@ -127,8 +127,9 @@ pub(crate) fn warn(text: impl Display) {
 }
 
 /// Formats an error as one warning: its message, then its hint.
-pub(crate) fn with_hint(error: &Error) -> String {
-    error.hint.as_ref().map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"))
+pub(crate) fn with_hint(error: &Error) -> Hint {
+    let message = Hint::from(error.to_string());
+    error.hint.iter().fold(message, |message, hint| message.then("; ").then(hint.clone()))
 }
 
 pub(crate) fn tell(notes: &Notes) {

@@ -1,9 +1,10 @@
 //! Renders what a removal saves and drops, and how long the tree can be restored.
 
 use bytesize::ByteSize;
-use withy_jobs::Service;
-use withy_store::TreeRecord;
-use withy_trees::{Dropped, DroppedKind, Links, Preview, Publication, Snapshot};
+use jiff::Timestamp;
+use withy_jobs::PushedRef;
+
+use withy_trees::{Dropped, DroppedKind, Links, Preview};
 
 use super::summary::local_time;
 use super::{ACCENT, DIM, PLAIN, Text, WARNING, count};
@@ -43,8 +44,8 @@ pub(crate) fn links(text: &mut Text, links: &Links) {
     }
 }
 
-pub(crate) fn publication(text: &mut Text, label: &str, publication: &Publication) {
-    for (name, commit) in publication {
+pub(crate) fn publication(text: &mut Text, label: &str, publication: &[PushedRef]) {
+    for PushedRef { name, commit, .. } in publication {
         row(
             text,
             label,
@@ -57,15 +58,9 @@ pub(crate) fn publication(text: &mut Text, label: &str, publication: &Publicatio
     }
 }
 
-pub(crate) fn restorable(
-    text: &mut Text,
-    service: &Service,
-    tree: &TreeRecord,
-    snapshot: &Snapshot,
-) {
-    let until = local_time(service.trees().expiry(snapshot));
-    text.put(PLAIN, format_args!("Restorable until {until}, with "))
-        .line(ACCENT, format_args!("withy restore {}", service.handle(&tree.id)));
+pub(crate) fn restorable(text: &mut Text, handle: &str, until: Timestamp) {
+    text.put(PLAIN, format_args!("Restorable until {}, with ", local_time(until)))
+        .line(ACCENT, format_args!("withy restore {handle}"));
 }
 
 fn row(text: &mut Text, label: &str, value: impl std::fmt::Display) {

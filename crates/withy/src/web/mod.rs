@@ -75,8 +75,7 @@ impl Server {
     pub(crate) fn serve(self) -> Result<()> {
         let status_cache = StatusCache::start(self.caller.clone());
         let service = Service::open(self.caller.clone())?;
-        let source = self.caller.cwd.as_ref().and_then(|cwd| service.trees().discover(cwd).ok());
-        let repository = source.map(|source| source.repository.root().into());
+        let repository = service.current_repository_root();
         let app = Arc::new(App {
             caller: self.caller,
             repository,

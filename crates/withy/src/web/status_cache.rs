@@ -137,10 +137,13 @@ impl ScanRequest {
 
 fn inspect(caller: &Caller, requests: &HashMap<Id, ScanRequest>) -> Result<HashMap<Id, Entry>> {
     let service = Service::open(caller.clone())?;
-    let trees: Vec<_> = requests.keys().filter_map(|id| service.trees().record(id).ok()).collect();
+    let trees: Vec<_> = requests
+        .keys()
+        .filter_map(|id| service.resolve(Some(id.as_str())).or_debug("cannot scan a tree"))
+        .collect();
     let measured = service.entries_of(&trees)?.into_iter().zip(&trees).map(|(mut entry, tree)| {
         if requests.get(&tree.id).is_some_and(|request| request.with_size) {
-            entry.disk_bytes = service.trees().disk_use(tree);
+            entry.disk_bytes = service.size_of(tree);
         }
         (tree.id.clone(), entry)
     });

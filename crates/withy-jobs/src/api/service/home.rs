@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use withy_store::{Name, TreeRecord};
-use withy_trees::{Error, Expected, Removed, Repair, RepositoryFile, Result};
+use withy_trees::{Collection, DiskUse, Error, Expected, Removed, Repair, RepositoryFile, Result};
 
 use super::Service;
 use crate::agent::profile::{self, Availability};
 use crate::agent::upload;
+use crate::api::maintenance::{self, DoctorRequest, GcRequest};
 use crate::check::trust;
 use crate::model::Caller;
 use crate::schedule::chores;
@@ -46,14 +47,19 @@ impl Service {
         doctor::examine_home(caller, fix)
     }
 
-    /// Finds what is wrong.
-    pub fn doctor(&self, fix: bool) -> Result<Diagnosis> {
-        doctor::doctor(&self.cx, fix)
+    /// Finds problems, and repairs them if that is requested.
+    pub fn doctor(&self, request: &DoctorRequest) -> Result<Diagnosis> {
+        maintenance::doctor(&self.cx, request)
     }
 
-    /// Fixes what is provably safe to fix, or refuses if that is more than `expected`.
-    pub fn repair_expected(&self, expected: &Expected) -> Result<Diagnosis> {
-        doctor::repair_expected(&self.cx, expected)
+    /// Reports what is due for collection, or removes it.
+    pub fn gc(&self, request: &GcRequest) -> Result<Collection> {
+        maintenance::gc(&self.cx, request)
+    }
+
+    /// Measures what Withy takes of the disk.
+    pub fn disk_use(&self) -> Result<DiskUse> {
+        self.cx.trees.disk()
     }
 
     /// The roots of the repositories in the group `name`.

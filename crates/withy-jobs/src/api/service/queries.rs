@@ -1,12 +1,14 @@
 //! Operations that read records and logs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use withy_agents::Stream;
-use withy_store::{Id, TreeRecord};
+use withy_store::{Approval, Event, Id, Outline, TreeRecord};
 use withy_trees::Result;
 
 use super::Service;
+use crate::api::trees::{self, ListRequest};
 use crate::log;
 use crate::log::{
     Activity, ActivityReader, Cursor, LogReader, Transcript, Window, activity, segments, window,
@@ -17,6 +19,7 @@ use crate::query::compare::{self, Compared};
 use crate::query::convoy::{self, ConvoyEntry};
 use crate::query::entry::{self, Entry, Recorded};
 use crate::query::resolve;
+use crate::state::usage::Totals;
 
 impl Service {
     pub fn activity(&self, id: &Id) -> Result<ActivityReader> {
@@ -72,9 +75,74 @@ impl Service {
         entry::entry(&self.cx, id)
     }
 
-    /// The entries of all live trees; with `all`, of removed and closed ones too.
-    pub fn list(&self, all: bool, with_disk_use: bool) -> Result<Vec<Entry>> {
-        entry::list(&self.cx, all, with_disk_use)
+    /// Lists trees with their jobs, checked against the disk.
+    pub fn list(&self, request: &ListRequest) -> Result<Vec<Entry>> {
+        trees::list(&self.cx, request)
+    }
+
+    /// Short records of the trees that match every word of `search`, newest first.
+    pub fn outlines(&self, search: &str) -> Result<Vec<Outline>> {
+        Ok(self.cx.store().outlines(search)?)
+    }
+
+    /// What has happened to a tree, oldest first.
+    pub fn events(&self, id: &Id) -> Result<Vec<Event>> {
+        Ok(self.cx.store().events(id)?)
+    }
+
+    /// The requests that wait for an answer, without their jobs' names.
+    pub fn open_requests(&self) -> Result<Vec<Approval>> {
+        Ok(self.cx.store().approvals(false)?)
+    }
+
+    /// The trees whose checks have not ended.
+    pub fn unfinished_checks(&self) -> Result<Vec<Id>> {
+        Ok(self.cx.store().unfinished_checks()?)
+    }
+
+    /// Compares `tree` with the newest other trees of its repository.
+    pub fn conflicts(&self, tree: &TreeRecord) -> Result<Vec<Compared>> {
+        trees::conflicts(&self.cx, tree)
+    }
+
+    /// The time and usage of all turns of a convoy.
+    pub fn convoy_totals(&self, id: &Id) -> Result<Totals> {
+        Totals::of_convoy(self.cx.store(), id)
+    }
+
+    /// The convoys that were launched last, newest first.
+    pub fn recent_convoys(&self, limit: u32) -> Result<Vec<Id>> {
+        Ok(self.cx.store().recent_convoys(limit)?)
+    }
+
+    /// The source checkouts that were used last, newest first.
+    pub fn recent_sources(&self, limit: u32) -> Result<Vec<PathBuf>> {
+        Ok(self.cx.store().recent_sources(limit)?)
+    }
+
+    /// The root of the caller's repository, if the caller is in one.
+    pub fn current_repository_root(&self) -> Option<PathBuf> {
+        trees::current_repository_root(&self.cx)
+    }
+
+    /// The local branches, remote branches and tags of the repository at `dir`.
+    pub fn bases(&self, dir: &Path) -> Result<[Vec<String>; 3]> {
+        self.cx.trees.bases(&self.cx.trees.discover(dir)?)
+    }
+
+    /// Measures a tree's disk use, if it is on the disk.
+    pub fn size_of(&self, tree: &TreeRecord) -> Option<u64> {
+        self.cx.trees.disk_use(tree)
+    }
+
+    /// The size of a removed tree's snapshot, if it has a readable one.
+    pub fn saved_bytes(&self, id: &Id) -> Option<u64> {
+        trees::saved_bytes(&self.cx, id)
+    }
+
+    /// When a tree that was last used at `used_at` counts as idle.
+    pub fn idle_from(&self, used_at: Timestamp) -> Timestamp {
+        self.cx.trees.idle_from(used_at)
     }
 
     /// The current entries of `trees`.

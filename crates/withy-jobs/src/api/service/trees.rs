@@ -5,33 +5,41 @@ use std::path::Path;
 
 use withy_os::Exit;
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{
-    Applied, Checkpoint, Collection, Created, Diff, Error, Expected, Exported, Fingerprint,
-    Ignored, Landing, Preview, Publication, RemoveOptions, Removed, Restored, Result, Snapshot,
-    Warmed,
-};
+use withy_trees::{Created, Destination, Exported, Fingerprint, Result, Warmed};
 
 use super::Service;
-use crate::model::Placement;
+use crate::api::diff::{self, DiffRequest, DiffResponse};
+use crate::api::land::{self, ApplyResponse, CheckpointResponse, UndoRequest, UndoState};
+use crate::api::remove::{
+    self as removal, ForgetRequest, PushedRef, RemovalPreview, RemoveRequest, RemoveResponse,
+};
+use crate::api::snapshot::{self, RestoreResponse, SnapshotEntry, SnapshotList, SnapshotRequest};
+use crate::api::trees::{self, CreateRequest};
 use crate::remote::job;
-use crate::work::apply::{self, NewApply};
-use crate::work::pull_request::{self, NewPullRequest, PullRequest};
+use crate::work::apply::ApplyRequest;
+use crate::work::pull_request::{PrRequest, PullRequest};
 use crate::work::restore::{self, RestoreOptions};
-use crate::work::sync::{self, NewSync, SyncReport};
+use crate::work::sync::{self, SyncReport, SyncRequest};
 use crate::work::{adopt, create, exec, remove};
 
 impl Service {
-    pub fn snapshot(&self, tree: &TreeRecord, ignored: Ignored) -> Result<Snapshot> {
-        restore::snapshot(&self.cx, tree, ignored)
+    /// Saves a tree's current state.
+    pub fn snapshot(&self, tree: &TreeRecord, request: SnapshotRequest) -> Result<SnapshotEntry> {
+        snapshot::snapshot(&self.cx, tree, request)
+    }
+
+    /// Lists the snapshots of `tree`, or else those of all trees.
+    pub fn snapshots(&self, tree: Option<&TreeRecord>) -> Result<SnapshotList> {
+        snapshot::snapshots(&self.cx, tree)
     }
 
     /// What [`Self::remove`] would do, and why it would refuse, if it would.
     pub fn preview_removal(
         &self,
         tree: &TreeRecord,
-        removal: &RemoveOptions<'_>,
-    ) -> Result<(Preview, Option<Error>)> {
-        remove::preview_removal(&self.cx, tree, removal)
+        request: &RemoveRequest<'_>,
+    ) -> Result<RemovalPreview> {
+        removal::preview_removal(&self.cx, tree, request)
     }
 
     /// Changes with what a removal would take, and with whether a discard would push.
@@ -39,29 +47,19 @@ impl Service {
         remove::removal_fingerprint(&self.cx, tree)
     }
 
-    /// Removes a tree.
-    pub fn remove(&self, tree: &TreeRecord, removal: &RemoveOptions<'_>) -> Result<Removed> {
-        remove::remove(&self.cx, tree, removal)
-    }
-
-    /// Like [`Self::remove`], if its [fingerprint](Self::removal_fingerprint) is `expected`.
-    pub fn remove_expected(
-        &self,
-        tree: &TreeRecord,
-        removal: &RemoveOptions<'_>,
-        expected: &Expected,
-    ) -> Result<Removed> {
-        remove::remove_expected(&self.cx, tree, removal, expected)
+    /// Removes or discards a tree.
+    pub fn remove(&self, tree: &TreeRecord, request: &RemoveRequest<'_>) -> Result<RemoveResponse> {
+        removal::remove(&self.cx, tree, request)
     }
 
     /// Restores a removed tree, rewinds a live one, or forks one.
     pub fn restore(
         &self,
         tree: &TreeRecord,
-        options: &RestoreOptions,
-        say: impl Fn(&str),
-    ) -> Result<Restored> {
-        restore::restore(&self.cx, tree, options, say)
+        request: &RestoreOptions,
+        progress: impl Fn(&str),
+    ) -> Result<RestoreResponse> {
+        snapshot::restore(&self.cx, tree, request, progress)
     }
 
     /// Writes a snapshot of `tree` to the directory `to`, even if the tree's repository is gone.
@@ -74,46 +72,24 @@ impl Service {
         remove::hold(&self.cx, tree, held)
     }
 
-    /// Finds what is due for collection, and if `act`, removes it.
-    pub fn collect(&self, act: bool) -> Result<Collection> {
-        remove::collect(&self.cx, act)
+    /// Deletes the record and logs of a removed tree.
+    pub fn forget(&self, tree: &TreeRecord, request: ForgetRequest) -> Result<()> {
+        removal::forget(&self.cx, tree, request)
     }
 
-    /// Removes what is due, or refuses if that is more than `expected`.
-    pub fn collect_expected(&self, expected: &Expected) -> Result<Collection> {
-        remove::collect_expected(&self.cx, expected)
+    /// Whether `request` would close `tree` instead of removing it.
+    pub fn would_close(&self, tree: &TreeRecord, request: &RemoveRequest<'_>) -> bool {
+        removal::would_close(&self.cx, tree, request)
     }
 
-    pub fn forget(&self, tree: &TreeRecord) -> Result<()> {
-        remove::forget(&self.cx, tree)
+    /// What [`Self::close`] would push.
+    pub fn preview_close(&self, tree: &TreeRecord) -> Result<Vec<PushedRef>> {
+        removal::preview_close(&self.cx, tree)
     }
 
-    /// Like [`Self::forget`], but first deletes the snapshots of a removed tree.
-    pub fn forget_by_force(&self, tree: &TreeRecord) -> Result<()> {
-        remove::forget_by_force(&self.cx, tree)
-    }
-
-    /// Whether discarding `tree` means closing it.
-    pub fn discard_closes(&self, tree: &TreeRecord) -> bool {
-        remove::discard_closes(&self.cx.config, tree)
-    }
-
-    /// What [`Self::close`] would publish.
-    pub fn preview_close(&self, tree: &TreeRecord) -> Result<Publication> {
-        remove::preview_close(&self.cx, tree)
-    }
-
-    pub fn close(&self, tree: &TreeRecord) -> Result<(Publication, Removed)> {
-        remove::close(&self.cx, tree)
-    }
-
-    /// Like [`Self::close`], if its [fingerprint](Self::removal_fingerprint) is `expected`.
-    pub fn close_expected(
-        &self,
-        tree: &TreeRecord,
-        expected: &Expected,
-    ) -> Result<(Publication, Removed)> {
-        remove::close_expected(&self.cx, tree, expected)
+    /// Pushes a clean tree's history to origin, and removes the tree.
+    pub fn close(&self, tree: &TreeRecord) -> Result<RemoveResponse> {
+        removal::close(&self.cx, tree)
     }
 
     /// The trees of jobs that have been idle for long enough to be closed.
@@ -126,8 +102,8 @@ impl Service {
     }
 
     /// Creates a manual tree.
-    pub fn create(&self, placement: &Placement, say: impl Fn(&str)) -> Result<Created> {
-        create::create(&self.cx, placement, say)
+    pub fn create(&self, request: &CreateRequest, progress: impl Fn(&str)) -> Result<Created> {
+        create::create(&self.cx, request.repo.as_deref(), &request.placement, progress)
     }
 
     /// Builds the spares of the caller's repository, and waits for them.
@@ -154,9 +130,14 @@ impl Service {
     pub fn pull_request(
         &self,
         tree: &TreeRecord,
-        new: &NewPullRequest,
+        request: &PrRequest,
     ) -> Result<Option<PullRequest>> {
-        pull_request::pull_request(&self.cx, tree, new)
+        land::pull_request(&self.cx, tree, request)
+    }
+
+    /// Where [`Self::pull_request`] would push by default.
+    pub fn push_destination(&self, tree: &TreeRecord) -> Result<Destination> {
+        self.cx.trees.destination(tree, None, None)
     }
 
     /// The names of the hosts in the config.
@@ -165,12 +146,17 @@ impl Service {
     }
 
     /// All changes of a tree.
-    pub fn diff(&self, tree: &TreeRecord) -> Result<Diff> {
-        job::diff(&self.cx, tree)
+    pub fn diff(&self, tree: &TreeRecord, request: DiffRequest) -> Result<DiffResponse> {
+        diff::diff(&self.cx, tree, request)
+    }
+
+    /// The pager that git would use in a tree's repository.
+    pub fn pager(&self, tree: &TreeRecord) -> Result<Option<String>> {
+        Ok(self.cx.trees.git().in_git_dir(&tree.repo).pager()?)
     }
 
     /// Merges the source's current HEAD into a tree, and makes that its base.
-    pub fn sync(&self, tree: &TreeRecord, new: &NewSync) -> Result<SyncReport> {
+    pub fn sync(&self, tree: &TreeRecord, new: &SyncRequest) -> Result<SyncReport> {
         sync::sync(&self.cx, tree, new)
     }
 
@@ -184,25 +170,33 @@ impl Service {
         exec::exec(&self.cx, tree, program, args)
     }
 
-    pub fn checkpoint(&self, tree: &TreeRecord) -> Result<Checkpoint> {
-        apply::checkpoint(&self.cx, tree)
+    /// Commits a tree's changes on its own branch.
+    pub fn checkpoint(&self, tree: &TreeRecord) -> Result<CheckpointResponse> {
+        land::checkpoint(&self.cx, tree)
     }
 
-    pub fn apply(&self, tree: &TreeRecord, new: &NewApply) -> Result<Applied> {
-        apply::apply(&self.cx, tree, new)
+    /// Brings a tree's changes into its source.
+    pub fn apply(&self, tree: &TreeRecord, request: &ApplyRequest) -> Result<ApplyResponse> {
+        land::apply(&self.cx, tree, request)
     }
 
-    pub fn undo_apply(&self, tree: &TreeRecord) -> Result<Landing> {
-        apply::undo_apply(&self.cx, tree)
+    /// Takes a tree's last apply back out of its source.
+    pub fn undo(&self, tree: &TreeRecord, request: &UndoRequest) -> Result<ApplyResponse> {
+        land::undo(&self.cx, tree, request)
     }
 
-    /// Like [`Self::undo_apply`], if its [fingerprint](Self::undo_fingerprint) is `expected`.
-    pub fn undo_expected(&self, tree: &TreeRecord, expected: &Expected) -> Result<Landing> {
-        apply::undo_expected(&self.cx, tree, expected)
+    /// What [`Self::undo`] would take back.
+    pub fn undo_state(&self, tree: &TreeRecord) -> Result<UndoState> {
+        land::undo_state(&self.cx, tree)
     }
 
-    /// Changes with each apply and undo, and with each turn of a direct job.
-    pub fn undo_fingerprint(&self, tree: &TreeRecord) -> Result<Fingerprint> {
-        self.cx.trees.undo_fingerprint(tree)
+    /// The path of a tree, which must be on the disk.
+    pub fn path_of<'a>(&self, tree: &'a TreeRecord) -> Result<&'a Path> {
+        trees::path_of(&self.cx, tree)
+    }
+
+    /// The path of a tree's source, which must be on the disk.
+    pub fn source_of<'a>(&self, tree: &'a TreeRecord) -> Result<&'a Path> {
+        trees::source_of(tree)
     }
 }

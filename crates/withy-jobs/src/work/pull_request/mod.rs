@@ -37,8 +37,7 @@ pub enum Forge {
 
 /// Options for a pull request. `None` means the default.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct NewPullRequest {
+pub struct PrRequest {
     /// The title and body replace those of an open pull request. A new one defaults to the task's
     /// text.
     pub title: Option<String>,
@@ -86,7 +85,7 @@ pub enum PullOutcome {
 pub(crate) fn pull_request(
     cx: &Context,
     tree: &TreeRecord,
-    new: &NewPullRequest,
+    new: &PrRequest,
 ) -> Result<Option<PullRequest>> {
     require_user(cx, "push, or open a pull request")?;
     new.title.iter().try_for_each(|title| validate_text(title, "title"))?;
@@ -98,7 +97,7 @@ fn propose(
     cx: &Context,
     lease: &Lease,
     tree: &TreeRecord,
-    new: &NewPullRequest,
+    new: &PrRequest,
 ) -> Result<Option<PullRequest>> {
     cx.trees.require_pushable(tree)?;
     cx.trees.require_idle(tree)?;

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use withy_jobs::{Code, Diagnosis, Result, StopRequest, Workload};
+use withy_jobs::{Code, Diagnosis, DoctorRequest, GcRequest, Result, StopRequest, Workload};
 use withy_store::Id;
 use withy_trees::{DiskUse, Expected};
 
@@ -12,10 +12,12 @@ use crate::json::Collection;
 pub(super) fn add(api: &mut Api) {
     api.get("/disk", "Measure Withy's disk use", disk);
     api.get("/gc", "Preview what gc would do", |call, NoInput {}| {
-        Ok(Collection::new(&call.service.collect(false)?, false))
+        Ok(Collection::new(&call.service.gc(&GcRequest::default())?, false))
     });
     api.post("/gc", "Remove idle trees, restorably, and expired snapshots", collect);
-    api.get("/doctor", "Find problems", |call, NoInput {}| call.service.doctor(false));
+    api.get("/doctor", "Find problems", |call, NoInput {}| {
+        call.service.doctor(&DoctorRequest::default())
+    });
     api.post("/doctor", "Repair what can be repaired without loss", repair);
     api.get("/workload", "Count unfinished jobs, checks and requests", workload);
     api.post("/quit", "End the server, unless a job fails to stop", quit);
@@ -45,15 +47,15 @@ struct RepairBody {
 }
 
 fn disk(call: &Call, _: NoInput) -> Result<DiskUse> {
-    call.service.trees().disk()
+    call.service.disk_use()
 }
 
 fn collect(call: &Call, GcBody { expect }: GcBody) -> Result<Collection> {
-    Ok(Collection::new(&call.service.collect_expected(&expect)?, true))
+    Ok(Collection::new(&call.service.gc(&GcRequest { remove: true, expected: expect })?, true))
 }
 
 fn repair(call: &Call, RepairBody { expect }: RepairBody) -> Result<Diagnosis> {
-    call.service.repair_expected(&expect)
+    call.service.doctor(&DoctorRequest { repair: true, expected: expect })
 }
 
 fn workload(call: &Call, _: NoInput) -> Result<Workload> {
@@ -73,7 +75,7 @@ fn quit(call: &Call, QuitBody { stop, expect }: QuitBody) -> Result<Workload> {
             return Err(error.hint("see the jobs that need attention; the server is still up"));
         }
     }
-    let checked = call.service.trees().store().unfinished_checks()?;
+    let checked = call.service.unfinished_checks()?;
     expect.require("what is being checked", checked.iter().map(Id::as_str))?;
     let workload = call.service.workload()?;
     call.app.caller.cancel.cancel();

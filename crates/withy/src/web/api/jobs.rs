@@ -126,7 +126,10 @@ fn send(call: &Call, body: SendBody) -> Result<Noted> {
         accept_loss: body.accept_loss.into_iter().map(Into::into).collect(),
     };
     let sent = call.service.send(&tree, request, None, |_| ())?;
-    Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: sent.notes })
+    Ok(Noted {
+        entry: call.service.entry(&tree.id)?,
+        remarks: sent.notes.into_iter().map(Into::into).collect(),
+    })
 }
 
 fn stop(call: &Call, StopBody { expect }: StopBody) -> Result<Vec<Outcome<Entry>>> {

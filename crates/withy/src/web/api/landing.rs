@@ -1,18 +1,17 @@
 //! The routes that review work and bring it into its source.
 
-use std::io::{self, Write};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{
-    ApplyMode, Choice, Chosen, Code, Compared, Diffstat, Error, Forge, NewApply, NewPullRequest,
-    NewSync, Pick, PullRequest, Result, SyncReport, Verb, hint,
+    ApplyMode, ApplyRequest, ApplyResponse, Choice, Chosen, Compared, DiffReport, DiffRequest,
+    Forge, Patches, Pick, PrRequest, PullRequest, RemoveRequest, RemoveResponse, Result,
+    SyncReport, SyncRequest, UndoRequest,
 };
 use withy_store::TreeRecord;
 use withy_trees::{Expected, Fingerprint};
 
-use super::{Api, Call, NoInput, Outcome, trees};
-use crate::json::{Applied, Refusal};
+use super::{Api, Call, NoInput, Outcome};
+use crate::json::Refusal;
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
 
@@ -22,7 +21,7 @@ pub(super) fn add(api: &mut Api) {
     api.post(
         "/trees/{name}/apply",
         "Bring a tree's changes into its source",
-        |call, how: ApplyBody| how.apply(call, &call.tree()?),
+        |call, body: ApplyBody| call.service.apply(&call.tree()?, &body.request()),
     );
     api.post("/trees/{name}/undo", "Undo the last apply", undo);
     api.post("/trees/{name}/sync", "Merge the source's HEAD into a tree", sync);
@@ -44,10 +43,8 @@ struct DiffQuery {
 
 #[derive(Serialize, JsonSchema)]
 struct Diff {
-    diffstat: Diffstat,
-    /// For `git apply`; at most 32 MiB.
-    patch: Option<String>,
-    notes: Vec<String>,
+    #[serde(flatten)]
+    report: DiffReport,
     fingerprint: Fingerprint,
 }
 
@@ -137,75 +134,54 @@ struct DiscardConvoyBody {
     expect: Expected,
 }
 
-/// A writer that collects a patch, and fails once it is too large.
-struct Bounded(Option<Vec<u8>>);
-
 fn diff(call: &Call, DiffQuery { stat }: DiffQuery) -> Result<Diff> {
-    let tree = call.tree()?;
-    let (diff, mut patch) = (call.service.diff(&tree)?, Bounded(Some(Vec::new())));
-    let written = if stat { Ok(()) } else { diff.write_patch(true, &mut patch) };
-    let patch = patch.0.ok_or_else(|| {
-        Error::failed(Code::TooLargePatch, "the patch is larger than 32 MiB")
-            .hint(hint!["use ", Verb::Diff.on(tree.handle()).in_terminal()])
-    })?;
-    written?;
-    let patch = (!stat).then(|| String::from_utf8_lossy(&patch).into());
-    let fingerprint = Fingerprint::of_diff(&tree, &diff);
-    Ok(Diff { diffstat: Diffstat::new(diff.stat()?), patch, notes: diff.notes, fingerprint })
+    let response = call.service.diff(&call.tree()?, DiffRequest::default())?;
+    let patches = if stat { Patches::None } else { Patches::UpTo(MAX_PATCH_BYTES) };
+    Ok(Diff { report: response.report(patches)?, fingerprint: response.fingerprint })
 }
 
 fn compare(call: &Call, _: NoInput) -> Result<Vec<Compared>> {
     call.service.compare(&[call.convoy()?.to_string()])
 }
 
-fn undo(call: &Call, UndoBody { expect }: UndoBody) -> Result<Applied> {
-    let tree = call.tree()?;
-    Ok(Applied::new(&tree, Some(call.service.undo_expected(&tree, &expect)?), Vec::new()))
+fn undo(call: &Call, UndoBody { expect }: UndoBody) -> Result<ApplyResponse> {
+    call.service.undo(&call.tree()?, &UndoRequest { expected: expect })
 }
 
 fn sync(call: &Call, SyncBody { by_hand, message }: SyncBody) -> Result<SyncReport> {
-    let mut new = NewSync::default();
-    (new.by_hand, new.advice) = (by_hand, message);
-    call.service.sync(&call.tree()?, &new)
+    call.service.sync(&call.tree()?, &SyncRequest { by_hand, advice: message })
 }
 
 fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest>> {
-    let mut new = NewPullRequest::default();
-    PullRequestBody {
-        title: new.title,
-        body: new.body,
-        draft: new.draft,
-        base: new.base,
-        remote: new.remote,
-        branch: new.branch,
-        into: new.into,
-        via: new.via,
-        anyway: new.anyway,
-        expect: new.expected,
-    } = body;
-    call.service.pull_request(&call.tree()?, &new)
+    let PullRequestBody { title, body, draft, base, remote, branch, into, via, anyway, expect } =
+        body;
+    let request =
+        PrRequest { title, body, draft, base, remote, branch, into, via, anyway, expected: expect };
+    call.service.pull_request(&call.tree()?, &request)
 }
 
-fn apply_convoy(call: &Call, all: ApplyConvoyBody) -> Result<Vec<Outcome<Applied>>> {
-    let mut chosen = choose(call, &all.chosen, if all.best { Pick::Best } else { Pick::Sole })?;
-    let is_named = |tree: &TreeRecord| {
-        all.chosen.iter().any(|name| name == tree.id.as_str() || name == tree.name.as_str())
+fn apply_convoy(call: &Call, body: ApplyConvoyBody) -> Result<Vec<Outcome<ApplyResponse>>> {
+    let ApplyConvoyBody { mode, message, chosen, best, only_chosen, anyway, expect } = body;
+    let pick = if only_chosen {
+        Pick::Named
+    } else if best {
+        Pick::Best
+    } else {
+        Pick::Sole
     };
-    chosen.retain(|one| !all.only_chosen || one.tree.as_ref().is_ok_and(is_named));
-    let how =
-        ApplyBody { mode: all.mode, message: all.message, anyway: all.anyway, expect: all.expect };
-    Ok(each_chosen(chosen, |tree| how.apply(call, tree)))
+    let request = ApplyBody { mode, message, anyway, expect }.request();
+    let request = ApplyRequest { warn_if_partial: true, ..request };
+    Ok(each_chosen(choose(call, &chosen, pick)?, |tree| call.service.apply(tree, &request)))
 }
 
 fn discard_convoy(
     call: &Call,
     DiscardConvoyBody { except, expect }: DiscardConvoyBody,
-) -> Result<Vec<Outcome<trees::Removed>>> {
+) -> Result<Vec<Outcome<RemoveResponse>>> {
     let chosen = choose(call, &[], Pick::AllBut(except))?;
     expect.require_trees(chosen.iter().flat_map(|one| &one.tree))?;
-    let mut how = trees::RemoveBody::default();
-    how.expect = expect;
-    Ok(each_chosen(chosen, |tree| trees::discard(call, tree, &how)))
+    let request = RemoveRequest { discard: true, expected: expect, ..RemoveRequest::default() };
+    Ok(each_chosen(chosen, |tree| call.service.remove(tree, &request)))
 }
 
 fn choose(call: &Call, named: &[String], pick: Pick) -> Result<Vec<Chosen>> {
@@ -227,26 +203,12 @@ fn each_chosen<T>(chosen: Vec<Chosen>, act: impl Fn(&TreeRecord) -> Result<T>) -
 }
 
 impl ApplyBody {
-    fn apply(&self, call: &Call, tree: &TreeRecord) -> Result<Applied> {
-        let mut new = NewApply::default();
-        (new.anyway, new.expected) = (self.anyway, self.expect.clone());
-        new.mode = match self.mode {
+    fn request(self) -> ApplyRequest {
+        let mode = match self.mode {
             Mode::Uncommitted => ApplyMode::Uncommitted,
-            Mode::Commit => ApplyMode::Commit(self.message.clone()),
-            Mode::Merge => ApplyMode::Merge(self.message.clone()),
+            Mode::Commit => ApplyMode::Commit(self.message),
+            Mode::Merge => ApplyMode::Merge(self.message),
         };
-        let applied = call.service.apply(tree, &new)?;
-        Ok(Applied::new(tree, applied.landing, applied.notes))
-    }
-}
-
-impl Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.take_if(|patch| patch.len() + bytes.len() > MAX_PATCH_BYTES);
-        self.0.as_mut().ok_or(io::ErrorKind::FileTooLarge)?.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        ApplyRequest { mode, anyway: self.anyway, warn_if_partial: false, expected: self.expect }
     }
 }

@@ -106,8 +106,7 @@ fn agents(call: &Call, _: NoInput) -> Result<Vec<Availability>> {
 }
 
 fn bases(call: &Call, Repo { repo }: Repo) -> Result<Bases> {
-    let trees = call.service.trees();
-    let [local, remote, tags] = trees.bases(&trees.discover(&call.path(&repo))?)?;
+    let [local, remote, tags] = call.service.bases(&call.path(&repo))?;
     Ok(Bases { local, remote, tags })
 }
 

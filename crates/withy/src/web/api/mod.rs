@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use withy_jobs::{Entry, Result};
+use withy_jobs::{Entry, Hint, Result};
 use withy_store::{Id, TreeRecord};
 
 use super::call::{Call, Route, as_json};
@@ -42,7 +42,7 @@ pub(super) struct NoInput {}
 struct Noted {
     #[serde(flatten)]
     entry: Entry,
-    remarks: Vec<String>,
+    remarks: Vec<Hint>,
 }
 
 /// The result for one tree among several. A failure does not stop the others.

@@ -2,12 +2,15 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_jobs::{Caller, Entry, Error, Placement, RestoreOptions, Result, Service};
+use withy_jobs::{
+    CreateRequest, Entry, Error, Hint, ListRequest, Placement, RemovalPreview, RemoveRequest,
+    RemoveResponse, RestoreOptions, Result, SnapshotEntry, SnapshotRequest,
+};
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Expected, Fingerprint, Ignored, Notes, Preview, RemoveOptions};
+use withy_trees::{Expected, Fingerprint, Notes, Preview, format_paths};
 
 use super::{Api, Call, NoInput, Noted};
-use crate::json::{Exported, Refusal, Snapshot};
+use crate::json::{Exported, Refusal};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 
@@ -31,12 +34,12 @@ pub(super) fn add(api: &mut Api) {
     api.post("/trees/{name}/snapshots", "Save a tree's current state", snapshot);
     api.get("/trees/{name}/removal", "Say what a removal would save, drop and free", preview);
     api.post("/trees/{name}/remove", "Remove a tree, restorably", |call, how: RemoveBody| {
-        remove(call, &call.tree()?, &how, false)
+        remove(call, how, false)
     });
     api.post(
         "/trees/{name}/discard",
         "Remove a tree and its branch, restorably",
-        |call, how: RemoveBody| discard(call, &call.tree()?, &how),
+        |call, how: RemoveBody| remove(call, how, true),
     );
     api.post("/trees/{name}/restore", "Bring a tree back, rewind it, or fork it", restore);
     api.post("/trees/{name}/export", "Write a snapshot to a directory", export);
@@ -76,30 +79,23 @@ struct SnapshotBody {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct RemoveBody {
+struct RemoveBody {
     /// Delete the ignored files instead of saving them.
     drop_ignored: bool,
     /// Remove it even if its snapshot fails, and lose what that would have held.
     force: bool,
     /// The fingerprint of its removal.
-    pub(super) expect: Expected,
+    expect: Expected,
 }
 
 /// The preview of a removal, with an error if it would be refused.
 #[derive(Serialize, JsonSchema)]
-struct Foreseen {
+#[schemars(rename = "Foreseen")]
+struct PreviewedRemoval {
     removal: Preview,
     fingerprint: Fingerprint,
     #[serde(flatten)]
     refusal: Option<Refusal>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Removed {
-    #[serde(flatten)]
-    entry: Entry,
-    removal: Preview,
-    remarks: Vec<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -125,21 +121,25 @@ struct ExportBody {
 }
 
 fn list(call: &Call, ListQuery { all, search, offset, limit }: ListQuery) -> Result<Vec<Entry>> {
-    let store = call.service.trees().store();
-    let found = store.outlines(&search)?.into_iter().filter(|it| all || !it.tree.is_gone());
-    let page = found.skip(offset).take(limit.unwrap_or(DEFAULT_PAGE_SIZE));
-    let trees = page.filter_map(|it| store.tree(&it.id).transpose());
-    call.service.entries_of(&trees.collect::<Result<Vec<_>, _>>()?)
+    let limit = limit.or(Some(DEFAULT_PAGE_SIZE));
+    call.service.list(&ListRequest {
+        all,
+        search,
+        offset,
+        limit,
+        newest_first: true,
+        with_size: false,
+    })
 }
 
 fn create(call: &Call, new: NewTree) -> Result<Noted> {
-    let caller = Caller { cwd: Some(call.path(&new.repo)), ..call.service.caller().clone() };
     let mut placement = Placement::default();
     (placement.name, placement.base, placement.carry) = (new.name, new.base, new.carry);
     (placement.detached, placement.no_setup) = (new.no_branch, new.no_setup);
     placement.sparse = new.sparse.iter().map(|dir| dir.as_bytes().into()).collect();
-    let created = Service::open(caller)?.create(&placement, |_| ())?;
-    noted(call, &created.tree, created.notes)
+    let request = CreateRequest { repo: Some(call.path(&new.repo)), placement };
+    let created = call.service.create(&request, |_| ())?;
+    noted(call, &created.tree, created.notes, Vec::new())
 }
 
 fn hold(call: &Call, held: bool) -> Result<Entry> {
@@ -148,71 +148,52 @@ fn hold(call: &Call, held: bool) -> Result<Entry> {
     call.service.entry(&tree.id)
 }
 
-fn snapshots(call: &Call, _: NoInput) -> Result<Vec<Snapshot>> {
-    let (service, tree) = (&call.service, call.tree()?);
-    Ok(service
-        .trees()
-        .snapshots(&tree.id)?
-        .iter()
-        .map(|it| Snapshot::new(service, &tree, it))
-        .collect())
+fn snapshots(call: &Call, _: NoInput) -> Result<Vec<SnapshotEntry>> {
+    let list = call.service.snapshots(Some(&call.tree()?))?;
+    // An array has no place for an error, and must not pass for complete.
+    list.errors.into_iter().next().map_or(Ok(list.snapshots), Err)
 }
 
-fn snapshot(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<Snapshot> {
-    let (tree, ignored) = (call.tree()?, if drop_ignored { Ignored::Drop } else { Ignored::Save });
-    Ok(Snapshot::new(&call.service, &tree, &call.service.snapshot(&tree, ignored)?))
+fn snapshot(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<SnapshotEntry> {
+    call.service.snapshot(&call.tree()?, SnapshotRequest { drop_ignored })
 }
 
-fn preview(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<Foreseen> {
-    let mut options = RemoveOptions::default();
-    options.drop_ignored = drop_ignored;
+fn preview(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<PreviewedRemoval> {
     let tree = call.tree()?;
-    // First, so that it is never newer than the preview.
+    // Computed first, so that it is never newer than the preview.
     let fingerprint = call.service.removal_fingerprint(&tree)?;
-    let (removal, refusal) = call.service.preview_removal(&tree, &options)?;
-    Ok(Foreseen { removal, fingerprint, refusal: refusal.as_ref().map(Refusal::from) })
+    let request = RemoveRequest { drop_ignored, ..RemoveRequest::default() };
+    let RemovalPreview { removal, refusal, .. } = call.service.preview_removal(&tree, &request)?;
+    Ok(PreviewedRemoval { removal, fingerprint, refusal: refusal.as_ref().map(Refusal::from) })
 }
 
-pub(super) fn discard(call: &Call, tree: &TreeRecord, how: &RemoveBody) -> Result<Removed> {
-    if !call.service.discard_closes(tree) {
-        return remove(call, tree, how, true);
-    }
-    let (_, removed) = call.service.close_expected(tree, &how.expect)?;
-    let remarks = vec!["it was closed instead, because `[close] enabled` is set".into()];
-    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, remarks })
-}
-
-fn remove(call: &Call, tree: &TreeRecord, how: &RemoveBody, discard: bool) -> Result<Removed> {
-    let (mut options, accept) = (RemoveOptions::default(), |_: &Error| true);
-    (options.drop_ignored, options.discard) = (how.drop_ignored, discard);
-    options.force = how.force.then_some(&accept);
-    let removed = call.service.remove_expected(tree, &options, &how.expect)?;
-    let kept = tree.branch.as_ref().filter(|_| discard && !removed.deleted_branch);
-    let kept = kept.map(|branch| format!("the branch {branch} was left alone"));
-    let unsaved = removed.snapshot.is_none().then(|| "there is no snapshot of it".into());
-    let remarks = kept.into_iter().chain(unsaved).collect();
-    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, remarks })
+fn remove(call: &Call, body: RemoveBody, discard: bool) -> Result<RemoveResponse> {
+    // The request is its own confirmation.
+    let accept = |_: &Error| true;
+    let request = RemoveRequest {
+        discard,
+        drop_ignored: body.drop_ignored,
+        force: body.force.then_some(&accept),
+        expected: body.expect,
+    };
+    call.service.remove(&call.tree()?, &request)
 }
 
 fn restore(call: &Call, body: RestoreBody) -> Result<Noted> {
-    let mut how = RestoreOptions::default();
-    RestoreBody {
-        snapshot: how.snapshot,
-        fork_as: how.fork_as,
-        no_setup: how.no_setup,
-        expect: how.expected,
-    } = body;
-    let restored = call.service.restore(&call.tree()?, &how, |_| ())?;
-    noted(call, &restored.tree, restored.notes)
+    let RestoreBody { snapshot, fork_as, no_setup, expect } = body;
+    let request = RestoreOptions { snapshot, fork_as, no_setup, expected: expect };
+    let restored = call.service.restore(&call.tree()?, &request, |_| ())?;
+    let lacking: Vec<_> = restored.lacking.into_iter().map(|dropped| dropped.path).collect();
+    let lacking = (!lacking.is_empty())
+        .then(|| format!("the snapshot did not hold {}", format_paths(&lacking)).into());
+    noted(call, &restored.tree, restored.notes, lacking.into_iter().chain(restored.undo).collect())
 }
 
 fn export(call: &Call, ExportBody { to, snapshot }: ExportBody) -> Result<Exported> {
     Ok(call.service.export(&call.tree()?, snapshot.as_ref(), &call.path(&to))?.into())
 }
 
-fn noted(call: &Call, tree: &TreeRecord, notes: Notes) -> Result<Noted> {
-    Ok(Noted {
-        entry: call.service.entry(&tree.id)?,
-        remarks: [notes.warnings, notes.remarks].concat(),
-    })
+fn noted(call: &Call, tree: &TreeRecord, notes: Notes, more: Vec<Hint>) -> Result<Noted> {
+    let notes = notes.warnings.into_iter().chain(notes.remarks).map(Hint::from);
+    Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: notes.chain(more).collect() })
 }

@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 use withy_agents::Event;
-use withy_jobs::{Activity, ActivityKind, Cursor, Entry, JobEntry, Result, Window};
+use withy_jobs::{Activity, ActivityKind, Cursor, Entry, Hint, JobEntry, Report, Result, Window};
 use withy_store::TreeState;
 
 use super::markdown::markdown;
-use super::widgets::{api, notes, prose, select};
+use super::widgets::{advice, api, hints, select};
 use super::{Call, NoQuery, Page, approvals, job, launch, review};
 use crate::term::sanitize;
 use crate::term::summary::local_time;
@@ -66,7 +66,10 @@ fn item(lines: &[(u64, Activity)]) -> Markup {
     let (class, content) = match what {
         ActivityKind::Withy(line) => match line.strip_prefix("message: ") {
             Some(message) => ("user", user_message(message)),
-            None => ("own", html! { span.verb { "withy" } span { (prose(line)) } }),
+            None => (
+                "own",
+                html! { span.verb { "withy" } span { (advice(&crate::hints::read_activity(line))) } },
+            ),
         },
         ActivityKind::Agent(event) => match event {
             Event::Message { text } => ("message", markdown(text)),
@@ -119,11 +122,11 @@ fn finished(is_ok: bool, output: &str) -> Markup {
 
 fn result(entry: &Entry, job: &JobEntry) -> Markup {
     html! {
-        (notes(&job.report.notes))
+        (hints(&job.report.notes.iter().map(|note| Report::read_note(note)).collect::<Vec<_>>()))
         @for declined in &job.report.declined {
             p.note {
                 "Declined: " code { (sanitize(&declined.action)) }
-                @if let Some(remedy) = &declined.remedy { ". " code { (sanitize(remedy)) } " allows this." }
+                @if let Some(remedy) = &declined.remedy { ". To allow this, use " (advice(&Hint::from_stored(&format!("`{remedy}`")))) "." }
             }
         }
         @for link in &job.report.links.leaving { p.note { "A link leads out of the tree: " code { (link) } } }

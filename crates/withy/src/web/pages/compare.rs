@@ -51,12 +51,7 @@ pub(super) fn attempts(call: &Call, _: NoQuery) -> Result<Markup> {
 /// Renders one tree's conflicts with its source, and with other trees of its repository.
 pub(super) fn conflicts(call: &Call, _: NoQuery) -> Result<Markup> {
     let tree = call.tree()?;
-    let mut siblings = call.service.trees().store().live_trees()?;
-    siblings.retain(|other| {
-        other.repo == tree.repo && other.id != tree.id && other.state == TreeState::Ready
-    });
-    let names = siblings.iter().rev().take(12).chain([&tree]).map(|it| it.id.to_string());
-    let ranked = call.service.compare(&names.collect::<Vec<_>>())?;
+    let ranked = call.service.conflicts(&tree)?;
     let all: Vec<_> = ranked.iter().collect();
     Ok(
         html! { @for one in ranked.iter().filter(|one| one.entry.id == tree.id) { (predicted_conflicts(one, &all)) } },

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
-use withy_jobs::{Check, Compared, Result, Tally, Totals};
+use withy_jobs::{Check, Compared, RemoveRequest, Result, Tally};
 use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
@@ -35,7 +35,7 @@ pub(super) struct ConvoyQuery {
 impl Convoy {
     pub(super) fn of(call: &Call) -> Result<Self> {
         let id = call.convoy()?;
-        let outlines = call.service.trees().store().outlines("")?.into_iter().rev();
+        let outlines = call.service.outlines("")?.into_iter().rev();
         let members = outlines.filter_map(|it| Some((it.id, it.job.filter(|job| job.1 == id)?.0)));
         let (jobs, statuses): (Vec<_>, Vec<_>) = members.unzip();
         let ended = jobs.iter().zip(&statuses).filter(|(_, status)| status.has_ended());
@@ -48,7 +48,7 @@ impl Convoy {
         let (id, task) = (&self.id, facts::first_line(&call.service.task_of(&self.id)?));
         let act = |verb: &str, label| action(format!("/convoys/{id}/{verb}"), label);
         let has_check = call.service.saved_launch(id).is_ok_and(|launch| launch.check.is_some());
-        let totals = Totals::of_convoy(call.service.trees().store(), id)?;
+        let totals = call.service.convoy_totals(id)?;
         let names = [("", "Jobs"), ("/compare", "Compare"), ("/review", "Review all")];
         let body = html! {
             header.head #head {
@@ -121,10 +121,9 @@ pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
     let id = call.convoy()?;
     // Computed first, so that no fingerprint is newer than what is listed.
     let expectation = |tree: &TreeRecord| {
-        Some(landing::expectation(
-            tree,
-            &call.service.trees().diff(tree).or_debug("cannot diff an attempt")?,
-        ))
+        let diff =
+            call.service.diff(tree, landing::WHAT_LANDS).or_debug("cannot diff an attempt")?;
+        Some(landing::expectation(tree, &diff))
     };
     let expectations: Vec<_> = live_trees(call)?.iter().filter_map(expectation).collect();
     let ranked = live_attempts(call, &id)?;
@@ -163,7 +162,8 @@ pub(super) fn discard(call: &Call, _: NoQuery) -> Result<Markup> {
         service.removal_fingerprint(tree).map_or_else(|_| tree.id.to_string(), |it| it.to_string())
     };
     let shown: Vec<_> = trees.iter().map(identify).collect();
-    let closed = trees.iter().filter(|tree| service.discard_closes(tree));
+    let request = RemoveRequest { discard: true, ..RemoveRequest::default() };
+    let closed = trees.iter().filter(|tree| service.would_close(tree, &request));
     let closed: Vec<_> = closed.map(|tree| &tree.id).collect();
     let ranked = live_attempts(call, &id)?;
     Ok(html! {

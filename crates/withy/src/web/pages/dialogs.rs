@@ -4,8 +4,8 @@ use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use withy_jobs::{Code, Result};
-use withy_trees::{DroppedKind, Fingerprint, Preview, RemoveOptions};
+use withy_jobs::{Code, RemoveRequest, Result};
+use withy_trees::{DroppedKind, Fingerprint, Preview};
 
 use super::widgets::{action, api, dialog_button, dialog_footer, error, input, link, switch};
 use super::{Call, NoQuery, launch};
@@ -47,18 +47,22 @@ impl RemovalQuery {
 }
 
 pub(super) fn remove(call: &Call, leaving: RemovalQuery) -> Result<Markup> {
-    let (tree, mut options, (route, verb)) =
-        (call.tree()?, RemoveOptions::default(), leaving.verbs());
-    (options.discard, options.drop_ignored) = (leaving.discard, leaving.drop_ignored);
+    let tree = call.tree()?;
+    let (route, verb) = leaving.verbs();
+    let request = RemoveRequest {
+        discard: leaving.discard,
+        drop_ignored: leaving.drop_ignored,
+        ..RemoveRequest::default()
+    };
     let (id, again) =
         (&tree.id, |part: &str, leaving| link(format_args!("/parts/{part}/{}", tree.id), leaving));
-    let closes = leaving.discard && call.service.discard_closes(&tree);
+    let closes = call.service.would_close(&tree, &request);
     // First, so that it is never newer than the preview.
     let shown = call.service.removal_fingerprint(&tree);
     let leaving = RemovalQuery { shown: shown.as_ref().ok().cloned(), ..leaving };
-    let (preview, refusal) = match shown.and_then(|_| call.service.preview_removal(&tree, &options))
+    let (preview, refusal) = match shown.and_then(|_| call.service.preview_removal(&tree, &request))
     {
-        Ok((preview, refusal)) => (Some(preview), refusal),
+        Ok(preview) => (Some(preview.removal), preview.refusal),
         Err(error) => (None, Some(error)),
     };
     Ok(html! {

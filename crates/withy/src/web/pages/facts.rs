@@ -114,8 +114,7 @@ pub(super) fn table(call: &Call, entries: &[Entry]) -> Markup {
 fn summary_line(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
     let latest = || headline(&call.service.last_activity(&entry.id)?.what, HEADLINE_CHARS);
     let request = || {
-        let open =
-            call.service.trees().store().approvals(false).or_warn("cannot read the requests")?;
+        let open = call.service.open_requests().or_warn("cannot read the requests")?;
         open.into_iter().find(|approval| approval.job == entry.id).map(|it| {
             match it.questions.first() {
                 Some(question) => format!("asks: {}", first_line(&question.text)),

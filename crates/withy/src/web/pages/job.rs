@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Check, CheckState, Entry, JobEntry, Result, WaitReason, hint};
+use withy_jobs::{Check, CheckState, Entry, JobEntry, Result, UndoState, WaitReason, hint};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -74,8 +74,8 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
     let has_failed = job.is_some_and(|job| job.status != JobStatus::Succeeded);
     let has_failed_check = entry.check.as_ref().is_some_and(Check::has_failed);
     let tree = call.tree()?;
-    let applies = call.service.undo_fingerprint(&tree)?;
-    let has_landing = call.service.trees().has_landing(&tree)?;
+    let UndoState { is_applied: has_landing, fingerprint: applies, .. } =
+        call.service.undo_state(&tree)?;
     Ok(html! {
         div.actions {
             @if is_busy || entry.tree == TreeState::Quarantined {

@@ -2,19 +2,19 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Check, Entry, Result};
+use withy_jobs::{Check, DiffRequest, DiffResponse, Entry, Result};
 use withy_store::TreeRecord;
-use withy_trees::{Diff, Fingerprint};
 
 use super::widgets::{action, api, dialog_footer, input, switch};
 use super::{Call, NoQuery, facts};
 use crate::term::{count, escape_controls};
 
 const MAX_LISTED: usize = 100;
+pub(super) const WHAT_LANDS: DiffRequest = DiffRequest { part: None, local: true };
 
 pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
     let tree = call.tree()?;
-    let (diff, entry) = (call.service.trees().diff(&tree)?, call.service.entry(&tree.id)?);
+    let (diff, entry) = (call.service.diff(&tree, WHAT_LANDS)?, call.service.entry(&tree.id)?);
     Ok(html! {
         h2 { "Apply " (entry.name) }
         form method="post" action=(api(format_args!("/trees/{}/apply", entry.id))) data-done="Applied. “Undo apply” takes it back." data-proof="diffstat" {
@@ -29,9 +29,9 @@ pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
 }
 
 pub(super) fn pull_request(call: &Call, _: NoQuery) -> Result<Markup> {
-    let (tree, trees) = (call.tree()?, call.service.trees());
-    let (diff, entry) = (trees.diff(&tree)?, call.service.entry(&tree.id)?);
-    let to = trees.destination(&tree, None, None)?;
+    let tree = call.tree()?;
+    let (diff, entry) = (call.service.diff(&tree, WHAT_LANDS)?, call.service.entry(&tree.id)?);
+    let to = call.service.push_destination(&tree)?;
     Ok(html! {
         h2 { "Open a pull request for " (entry.name) }
         form method="post" action=(api(format_args!("/trees/{}/pr", entry.id))) data-body=(json!({ "remote": to.remote })) data-done="Pull request: {url}" {
@@ -60,8 +60,8 @@ pub(super) fn modes() -> Markup {
 
 /// Renders the hidden field with the fingerprint of `diff`. If the page shows that tree's diff, the
 /// script substitutes the fingerprint of the diff shown.
-pub(super) fn expectation(tree: &TreeRecord, diff: &Diff) -> Markup {
-    html! { input type="hidden" name="expect" value=(Fingerprint::of_diff(tree, diff)) data-list data-diff-of=(tree.id); }
+pub(super) fn expectation(tree: &TreeRecord, diff: &DiffResponse) -> Markup {
+    html! { input type="hidden" name="expect" value=(diff.fingerprint) data-list data-diff-of=(tree.id); }
 }
 
 /// Renders a banner that the script reveals if it had to replace an [`expectation`].
@@ -76,8 +76,8 @@ pub(super) fn outdated() -> Markup {
     }
 }
 
-fn changes(tree: &TreeRecord, entry: &Entry, diff: &Diff) -> Result<Markup> {
-    let files = diff.files()?;
+fn changes(tree: &TreeRecord, entry: &Entry, diff: &DiffResponse) -> Result<Markup> {
+    let files = diff.diff.files()?;
     Ok(html! {
         (outdated())
         @if files.is_empty() { p.note { "It has no changes." } } @else {

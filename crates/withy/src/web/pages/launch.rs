@@ -44,7 +44,7 @@ pub(super) fn page(call: &Call, Reuse { from }: Reuse) -> Result<Page> {
 
 /// Returns the repository that the server was started in, and the most recently used ones.
 pub(super) fn repositories(call: &Call) -> Result<Vec<String>> {
-    let mut sources = call.service.trees().store().recent_sources(MAX_RECENT_REPOS)?;
+    let mut sources = call.service.recent_sources(MAX_RECENT_REPOS)?;
     sources.retain(|source| source.is_dir() && Some(source) != call.app.repository.as_ref());
     Ok(call
         .app

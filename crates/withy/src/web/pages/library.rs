@@ -14,7 +14,7 @@ const MAX_MEMBERS: usize = 100;
 pub(super) fn panel(call: &Call) -> Result<Markup> {
     let service = &call.service;
     let (groups, templates) = (service.groups()?, service.templates()?);
-    let earlier = service.trees().store().recent_convoys(MAX_RECENT_CONVOYS)?;
+    let earlier = service.recent_convoys(MAX_RECENT_CONVOYS)?;
     Ok(html! {
         div.library {
             @if !earlier.is_empty() {

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
-use withy_jobs::Result;
+use withy_jobs::{DoctorRequest, GcRequest, Result};
 use withy_trees::Collected;
 
 use super::widgets::{action, advice, bar, dialog_footer, empty, error, problem, prose};
@@ -13,7 +13,7 @@ use crate::term::{count, sanitize};
 const SHADES: [&str; 4] = ["shade-1", "shade-2", "shade-3", "shade-4"];
 
 pub(super) fn disk(call: &Call, _: NoQuery) -> Result<Markup> {
-    let disk = call.service.trees().disk()?;
+    let disk = call.service.disk_use()?;
     let (largest, rest) = disk.trees.split_at(disk.trees.len().min(SHADES.len()));
     let named = largest.iter().zip(SHADES).map(|(it, shade)| {
         (shade, format!("{} ({})", repo_name(it.repo.as_path()), count(it.trees, "tree")), it.bytes)
@@ -40,7 +40,7 @@ pub(super) fn disk(call: &Call, _: NoQuery) -> Result<Markup> {
 }
 
 pub(super) fn gc(call: &Call, _: NoQuery) -> Result<Markup> {
-    let collection = call.service.collect(false)?;
+    let collection = call.service.gc(&GcRequest::default())?;
     let is_any_due = collection.ids().next().is_some();
     Ok(html! {
         h2 { "What gc would do" }
@@ -81,7 +81,7 @@ pub(super) fn gc(call: &Call, _: NoQuery) -> Result<Markup> {
 
 pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
     let can_repair = "Doctor can repair this".into();
-    let diagnosis = call.service.doctor(false)?;
+    let diagnosis = call.service.doctor(&DoctorRequest::default())?;
     let repairable = diagnosis.findings.iter().filter(|finding| finding.repairable).count();
     Ok(html! {
         h2 { "What doctor finds" }

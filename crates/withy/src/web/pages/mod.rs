@@ -81,7 +81,7 @@ fn page<Query: DeserializeOwned + 'static>(
     make: fn(&Call, Query) -> Result<Page>,
 ) -> Route {
     Route::new(Method::GET, path.into(), move |call, query| {
-        let waiting = call.service.trees().store().approvals(false)?.len();
+        let waiting = call.service.open_requests()?.len();
         Ok(respond(make(call, query)?.render(waiting)))
     })
 }

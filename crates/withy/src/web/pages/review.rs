@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
-use withy_jobs::{Entry, Result};
+use withy_jobs::{DiffPart, DiffRequest, DiffResponse, Entry, Hint, Result};
 use withy_store::TreeState;
 use withy_trees::{Diff, FileChange, Fingerprint};
 
 use super::patch::{Patch, View};
-use super::widgets::{empty, lazy, link, notes};
+use super::widgets::{empty, hints, lazy, link};
 use super::{Call, Page, facts, job};
 use crate::term::{count, escape_controls};
 
@@ -32,7 +32,7 @@ pub(super) struct DiffQuery {
     /// Leave the list of files out.
     pub(super) bare: bool,
     /// Of a direct job, only what it has committed, staged or left unstaged.
-    part: Option<String>,
+    part: Option<DiffPart>,
     from: Option<String>,
     until: Option<String>,
     /// This file alone, however large.
@@ -47,6 +47,7 @@ struct Review {
     diff: Diff,
     /// The fingerprint of the whole diff, even if only a part is shown.
     fingerprint: Fingerprint,
+    notes: Vec<Hint>,
     /// Sorted by path.
     files: Vec<(String, FileChange)>,
 }
@@ -54,14 +55,14 @@ struct Review {
 pub(super) fn page(call: &Call, query: DiffQuery) -> Result<Page> {
     let entry = call.entry()?;
     let path = format!("/trees/{}/diff", entry.id);
-    let to = |view: View, part: Option<&str>| link(&path, (("view", view), ("part", part)));
+    let to = |view: View, part: Option<DiffPart>| link(&path, (("view", view), ("part", part)));
     let content = html! {
         div.toolbar {
-            (views(query.view, |view| to(view, query.part.as_deref())))
+            (views(query.view, |view| to(view, query.part)))
             @if entry.tree == TreeState::Direct {
                 nav.chips aria-label="Part" {
-                    @for part in [None, Some("committed"), Some("staged"), Some("unstaged")] {
-                        a href=(to(query.view, part)) aria-current=[(part == query.part.as_deref()).then_some("page")] { (part.unwrap_or("all")) }
+                    @for part in [None].into_iter().chain(DiffPart::ALL.map(Some)) {
+                        a href=(to(query.view, part)) aria-current=[(part == query.part).then_some("page")] { (part.map_or("all", DiffPart::as_str)) }
                     }
                 }
             }
@@ -137,14 +138,14 @@ pub(super) fn diff(call: &Call, query: DiffQuery) -> Result<Markup> {
     let (id, files) = (&review.entry.id, &review.files[..review.files.len().min(MAX_LISTED)]);
     if files.is_empty() {
         return Ok(
-            html! { (notes(&review.diff.notes)) div data-drawn=(id) data-fingerprint=(review.fingerprint) { (empty("No changes", html! { "The tree is just as its base." })) } },
+            html! { (hints(&review.notes)) div data-drawn=(id) data-fingerprint=(review.fingerprint) { (empty("No changes", html! { "The tree is just as its base." })) } },
         );
     }
     let batches = batches(files);
     let counts = review.files.iter().filter_map(|(_, file)| file.lines);
     let (added, removed) = counts.fold((0, 0), |sum, lines| (sum.0 + lines.0, sum.1 + lines.1));
     Ok(html! {
-        (notes(&review.diff.notes))
+        (hints(&review.notes))
         div.review data-drawn=(id) data-fingerprint=(review.fingerprint) {
             @if !query.bare {
                 nav.index aria-label="Files" {
@@ -185,17 +186,12 @@ pub(super) fn files(call: &Call, query: DiffQuery) -> Result<Markup> {
 impl Review {
     fn new(call: &Call, query: &DiffQuery) -> Result<Self> {
         let tree = call.tree()?;
-        let mut diff = call.service.trees().diff(&tree)?;
-        let fingerprint = Fingerprint::of_diff(&tree, &diff);
-        if let Some(at) =
-            diff.parts.iter().position(|part| query.part.as_deref() == Some(part.name))
-        {
-            diff = diff.parts.swap_remove(at).diff;
-        }
+        let request = DiffRequest { part: query.part, local: true };
+        let DiffResponse { diff, fingerprint, notes, .. } = call.service.diff(&tree, request)?;
         let mut files: Vec<_> =
             diff.files()?.into_iter().map(|file| (file.change.path.to_string(), file)).collect();
         files.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(Self { entry: call.entry()?, diff, fingerprint, files })
+        Ok(Self { entry: call.entry()?, diff, fingerprint, notes, files })
     }
 
     fn patches(&self, files: &[(String, FileChange)], query: &DiffQuery) -> Result<Markup> {

@@ -3,26 +3,24 @@
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Entry, RestoreOptions, Result};
-use withy_trees::{Fingerprint, Reason, Snapshot};
+use withy_jobs::{Entry, Hint, RestoreOptions, Result, SnapshotEntry, SnapshotList};
+use withy_trees::{Fingerprint, Reason};
 
-use super::widgets::{action, ago, api, empty, expiry, prose};
+use super::widgets::{action, advice, ago, api, empty, error, expiry};
 use super::{Call, NoQuery, Page, job};
 use crate::term::count;
 
 pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
     // First, so that it is never newer than the entry.
     let shown = RestoreOptions::fingerprint(&call.tree()?);
-    let (entry, trees) = (call.entry()?, call.service.trees());
+    let entry = call.entry()?;
     let is_idle = entry.job.as_ref().is_none_or(|job| job.status.has_ended());
-    let snapshots = trees.snapshots(&entry.id)?;
-    let mut items: Vec<_> = snapshots
-        .iter()
-        .map(|it| (it.created_at, snapshot(call, &entry, it, is_idle, &shown)))
-        .collect();
-    for event in trees.store().events(&entry.id)? {
+    let SnapshotList { snapshots, errors, .. } = call.service.snapshots(Some(&call.tree()?))?;
+    let mut items: Vec<_> =
+        snapshots.iter().map(|it| (it.created_at, snapshot(&entry, it, is_idle, &shown))).collect();
+    for event in call.service.events(&entry.id)? {
         let kind = event.kind.as_str().replace('_', " ");
-        items.push((event.at, html! { li.event { p { strong { (kind) } " " span.muted { (prose(&event.text)) } } p.meta { (ago(event.at)) } } }));
+        items.push((event.at, html! { li.event { p { strong { (kind) } " " span.muted { (advice(&Hint::from_stored(&event.text))) } } p.meta { (ago(event.at)) } } }));
     }
     items.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     let content = html! {
@@ -31,6 +29,7 @@ pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
                 p.muted.grow { "A rewind saves the present first, so it can be taken back too." }
                 @if is_idle && !entry.tree.is_gone() { (action(format_args!("/trees/{}/snapshots", entry.id), "Take a snapshot").done("Saved.")) }
             }
+            @for unreadable in &errors { (error(unreadable)) }
             @if items.is_empty() { (empty("No snapshots yet", html! { "One is taken after each turn and before each removal, or whenever you ask." })) }
             @else { ol.timeline #timeline { @for (_, item) in items { (item) } } }
         }
@@ -38,13 +37,7 @@ pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
     job::frame(call, &entry, "Snapshots", content)
 }
 
-fn snapshot(
-    call: &Call,
-    entry: &Entry,
-    snapshot: &Snapshot,
-    is_idle: bool,
-    shown: &Fingerprint,
-) -> Markup {
+fn snapshot(entry: &Entry, snapshot: &SnapshotEntry, is_idle: bool, shown: &Fingerprint) -> Markup {
     let (restore, body) =
         (format!("/trees/{}/restore", entry.id), json!({ "snapshot": snapshot.id }));
     let occasion = match snapshot.reason {
@@ -63,7 +56,7 @@ fn snapshot(
                     span { (count(snapshot.files, "changed file")) ", " (ByteSize(snapshot.bytes)) }
                     @if let Some(head) = &snapshot.head { span { "at " code { (head.short()) } } }
                     @if !snapshot.dropped.is_empty() { span { (count(snapshot.dropped.len(), "path")) " left out" } }
-                    span { "expires " (expiry(call.service.trees().expiry(snapshot))) }
+                    span { "expires " (expiry(snapshot.expires_at)) }
                 }
             }
             @if is_idle {

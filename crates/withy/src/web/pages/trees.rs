@@ -20,7 +20,7 @@ pub(super) struct Filter {
 }
 
 pub(super) fn page(call: &Call, Filter { q, gone, page }: Filter) -> Result<Page> {
-    let mut outlines = call.service.trees().store().outlines(&q)?;
+    let mut outlines = call.service.outlines(&q)?;
     outlines.sort_by_key(|it| std::cmp::Reverse(it.used_at));
     let ids = |fits: fn(&Outline) -> bool| {
         outlines.iter().filter(|it| fits(it)).map(|it| it.id.clone()).collect::<Vec<_>>()
@@ -63,10 +63,10 @@ pub(super) fn page(call: &Call, Filter { q, gone, page }: Filter) -> Result<Page
 }
 
 fn row(call: &Call, entry: &Entry) -> Markup {
-    let (id, trees) = (&entry.id, call.service.trees());
+    let id = &entry.id;
     let is_busy = entry.job.as_ref().is_some_and(|job| !job.status.has_ended());
-    let saved = || Some(trees.removal_snapshot(&trees.record(id).ok()?).ok()?.bytes);
-    let bytes = if entry.tree.is_gone() { saved() } else { entry.disk_bytes };
+
+    let bytes = if entry.tree.is_gone() { call.service.saved_bytes(id) } else { entry.disk_bytes };
     html! {
         tr id={ "tree-" (id) } {
             td.main { a.row href={ "/trees/" (id) } { (entry.name) } }
@@ -82,7 +82,7 @@ fn row(call: &Call, entry: &Entry) -> Markup {
                     None if entry.held => "held",
                     None if is_busy => "in use",
                     None if entry.job.is_none() || entry.tree != TreeState::Ready => "kept",
-                    None => span title="Then gc removes it, restorably; sooner once it has landed" { (ago(trees.idle_from(entry.used_at))) },
+                    None => span title="Then gc removes it, restorably; sooner once it has landed" { (ago(call.service.idle_from(entry.used_at))) },
                 }
             }
             td.act {

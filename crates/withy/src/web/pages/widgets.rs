@@ -172,6 +172,11 @@ pub(super) fn notes(notes: &[String]) -> Markup {
     html! { @for note in notes { p.note { (prose(note)) } } }
 }
 
+/// Renders notes that may suggest an action.
+pub(super) fn hints(notes: &[Hint]) -> Markup {
+    html! { @for note in notes { p.note { (advice(note)) } } }
+}
+
 /// Renders an empty state that says what to do next.
 pub(super) fn empty(title: &str, next: Markup) -> Markup {
     html! { div.empty { p.lead { (title) } div.muted { (next) } } }

@@ -1,0 +1,125 @@
+//! Bringing a tree's work out of it: checkpoint, apply, undo and pull request.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use withy_git::Oid;
+use withy_store::{Id, JobStatus, TreeRecord};
+use withy_trees::{Checkpoint, Code, Error, Expected, Fingerprint, Landing, Result};
+
+use crate::context::Context;
+use crate::model::Diffstat;
+use crate::work::apply::{self, ApplyRequest};
+use crate::work::pull_request::{self, PrRequest, PullRequest};
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckpointResponse {
+    pub id: Id,
+    /// `None` if there was nothing to commit.
+    pub commit: Option<Oid>,
+    /// The files that were left out, and why.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct UndoRequest {
+    /// The fingerprint of the tree's [`UndoState`].
+    pub expected: Expected,
+}
+
+/// The changes that an apply brought, or that an undo took back.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Applied")]
+#[non_exhaustive]
+pub struct ApplyResponse {
+    pub id: Id,
+    #[schemars(with = "Option<String>")]
+    pub commit: Option<Oid>,
+    /// `None` if there was nothing new.
+    pub diffstat: Option<Diffstat>,
+    pub notes: Vec<String>,
+}
+
+/// What an undo would take back.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct UndoState {
+    pub is_applied: bool,
+    /// Changes with each apply and undo, and with each turn of a direct job.
+    pub fingerprint: Fingerprint,
+}
+
+pub(crate) fn checkpoint(cx: &Context, tree: &TreeRecord) -> Result<CheckpointResponse> {
+    let (commit, notes) = match apply::checkpoint(cx, tree)? {
+        Checkpoint::Saved { commit, left_out } => (Some(commit), left_out),
+        Checkpoint::NothingToSave { left_out } => (None, left_out),
+        Checkpoint::Skipped(reason) => {
+            let message = format!("{} got no checkpoint: {reason}", tree.name);
+            return Err(Error::refused(Code::NoCheckpoint, message));
+        }
+    };
+    Ok(CheckpointResponse { id: tree.id.clone(), commit, notes })
+}
+
+pub(crate) fn apply(
+    cx: &Context,
+    tree: &TreeRecord,
+    request: &ApplyRequest,
+) -> Result<ApplyResponse> {
+    let applied = apply::apply(cx, tree, request)?;
+    let mut response = ApplyResponse::new(tree, applied.landing, applied.notes);
+    if request.warn_if_partial && response.diffstat.is_some() {
+        response.notes.extend(partial_work_note(cx, tree)?);
+    }
+    Ok(response)
+}
+
+pub(crate) fn undo(
+    cx: &Context,
+    tree: &TreeRecord,
+    request: &UndoRequest,
+) -> Result<ApplyResponse> {
+    let landing = apply::undo_expected(cx, tree, &request.expected)?;
+    Ok(ApplyResponse::new(tree, Some(landing), Vec::new()))
+}
+
+pub(crate) fn undo_state(cx: &Context, tree: &TreeRecord) -> Result<UndoState> {
+    // Computed first, so that it is never newer than what the caller shows.
+    let fingerprint = cx.trees.undo_fingerprint(tree)?;
+    Ok(UndoState { is_applied: cx.trees.has_landing(tree)?, fingerprint })
+}
+
+/// Pushes a tree's work, and opens or updates its pull request. Returns `None` if the tree has no
+/// changes.
+pub(crate) fn pull_request(
+    cx: &Context,
+    tree: &TreeRecord,
+    request: &PrRequest,
+) -> Result<Option<PullRequest>> {
+    let Some(mut opened) = pull_request::pull_request(cx, tree, request)? else { return Ok(None) };
+    opened.notes.extend(partial_work_note(cx, tree)?);
+    Ok(Some(opened))
+}
+
+fn partial_work_note(cx: &Context, tree: &TreeRecord) -> Result<Option<String>> {
+    let status = cx.job(&tree.id)?.map(|job| job.status);
+    Ok(status.filter(|&status| status != JobStatus::Succeeded).map(|status| {
+        let (name, source) = (&tree.name, tree.source.display());
+        format!(
+            "the status of {name} in {source} is `{}`, so its work may be partial",
+            status.as_str()
+        )
+    }))
+}
+
+impl ApplyResponse {
+    fn new(tree: &TreeRecord, landing: Option<Landing>, notes: Vec<String>) -> Self {
+        let mut response = Self { id: tree.id.clone(), commit: None, diffstat: None, notes };
+        if let Some(landing) = landing {
+            response.commit = landing.commit;
+            response.diffstat = Some(Diffstat::new(landing.files));
+            response.notes.extend(landing.notes);
+        }
+        response
+    }
+}
