@@ -47,6 +47,25 @@ fn a_job_goes_from_launch_to_restore_with_the_entries_of_the_command_line() {
 }
 
 #[test]
+fn a_convoy_is_repeated_from_the_current_commit_with_some_settings_replaced() {
+    let world = World::new();
+    world.job("first", "--access read --check true", "echo again").ok();
+    world.sh("git commit -q --allow-empty -m later");
+    let dashboard = world.dashboard();
+    dashboard.post("/convoys", json!({ "from": "first", "name": "second", "check": ":" }));
+    world.withy("wait second").ok();
+    let entry = world.entry("second");
+    assert_eq!(entry["base"], world.sh("git rev-parse HEAD"));
+    assert_eq!(
+        json!([entry["job"]["answer"], entry["job"]["access"], entry["job"]["check"]]),
+        json!(["again", "read", ":"])
+    );
+    let with_model = json!({ "from": "first", "model": "large" });
+    assert_eq!(dashboard.refuses("/convoys", with_model), "400 usage");
+    assert_eq!(dashboard.refuses("/convoys", json!({})), "400 usage");
+}
+
+#[test]
 fn a_plan_launches_once_from_the_base_that_was_reviewed() {
     let world = World::new();
     let (dashboard, base) = (world.dashboard(), world.sh("git rev-parse HEAD"));

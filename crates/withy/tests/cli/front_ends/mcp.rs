@@ -1,6 +1,7 @@
 //! `withy mcp`, with a plain client and with a real agent.
 
 use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -73,16 +74,33 @@ fn a_client_supervises_a_job_from_task_to_discard_across_two_servers() {
     assert_eq!(client.call("hold", job.clone())["held"], true);
     assert_eq!(client.call("discard", job.clone())["tree"], "removed");
 
-    client.call(
+    let sent = client.call(
         "message",
         json!({ "job": "job", "text": format!("SAY: {}", "long ".repeat(20_000)) }),
     );
+    assert_eq!(sent["notes"][0], "restored job");
     let result = client.call("wait", job);
     assert!(
         result.to_string().len() <= 64 << 10
             && result["job"]["answer"].as_str().unwrap().ends_with("are left out]")
     );
     assert!(client.progress.iter().any(|step| step == "restored job"), "{:?}", client.progress);
+}
+
+#[test]
+fn a_wait_lasts_until_a_running_check_has_ended() {
+    let world = World::with_gates();
+    world.job("job", "", "true").ok();
+    let check = world.start("check job -- hold check");
+    world.held_at("check");
+    let mut client = McpClient::new(&world);
+    let start = Instant::now();
+    let waited = client.call("wait", json!({ "job": "job", "timeout_seconds": 1 }));
+    assert!(start.elapsed() >= Duration::from_secs(1));
+    assert_eq!(waited["check"]["state"], "running");
+    world.open_gate("check");
+    assert_eq!(client.call("wait", json!({ "job": "job" }))["check"]["state"], "passed");
+    check.finish().ok();
 }
 
 #[test]

@@ -286,7 +286,16 @@ fn slow_each_turn_needs_what_is_unsaved_by_then_to_be_accepted() {
     let erase = "RUN: rm new.log";
     world.tell("send here", erase).exits(3).says(" new.log`").never_says("data.log");
     let mut client = McpClient::new(&world);
+    let refused = client.call("message", json!({ "job": "here", "text": erase }));
+    assert_eq!(refused["error"]["code"], "unsaved");
+
+    // A file that appears while the message is queued is found when its turn starts.
+    world.sh("mv new.log ..");
+    world.job("first", "-d", "hold go").ok();
+    world.held_at("go");
     client.call("message", json!({ "job": "here", "text": erase }));
+    world.sh("mv ../new.log .");
+    world.open_gate("go");
     world.withy("wait here").exits(1).says("--accept-loss new.log");
     assert!(world.path("app/new.log").exists());
     world.tell("send here --accept-loss new.log", erase).ok();
