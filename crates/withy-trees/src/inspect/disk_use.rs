@@ -10,7 +10,7 @@ use withy_os::{Dir, LogFailure, Space};
 
 use super::read_only::disk_use;
 use crate::base::{Context, IoContext, Result};
-use crate::provision::spare::spare_folders;
+use crate::provision::spare::spare_dirs;
 use crate::snapshot::{Scan, ScanOptions};
 
 /// Sizes in bytes. A block that clones share counts for each of them.
@@ -62,7 +62,7 @@ pub(crate) fn disk(cx: &Context) -> Result<DiskUse> {
     Ok(DiskUse {
         trees,
         snapshots: size_of(&home.join("objects")),
-        spares: spare_folders(&cx.home)?.iter().map(|directory| size_of(directory)).sum(),
+        spares: spare_dirs(&cx.home)?.iter().map(|directory| size_of(directory)).sum(),
         records: size_of(&home.join("data")),
         free,
         total,

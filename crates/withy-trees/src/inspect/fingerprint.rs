@@ -65,7 +65,7 @@ pub(crate) fn fingerprint_files(
         .entries()
         .filter(|(found, fate)| *fate != Category::Cache && found.stat.kind != Kind::Dir)
         .map(|(found, _)| (&found.path, found.stat.size, found.stat.modified));
-    let caches = inventory.classification.caches.iter().map(|&at| &inventory.scan.found[at].path);
+    let caches = inventory.classification.caches.iter().map(|&at| &inventory.scan.entries[at].path);
     let tips = inventory.branches.iter().map(|branch| &branch.tip);
     let state =
         (Vec::from_iter(files), Vec::from_iter(caches), Vec::from_iter(tips), &inventory.head);

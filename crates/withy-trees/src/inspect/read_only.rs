@@ -27,9 +27,9 @@ pub(crate) fn last_change(home: &Home, record: &TreeRecord) -> Result<Timestamp>
     let scan = scan_unlocked(home, record)?;
     let reflog = Owned::usable(record.clone())?.git_data.stat_head_reflog();
     let stats = scan
-        .found
+        .entries
         .iter()
-        .map(|found| found.stat)
+        .map(|entry| entry.stat)
         .chain(reflog.or_debug("cannot read the reflog").flatten());
     let Time { seconds, nanos } = stats.map(|stat| stat.modified).max().unwrap_or_default();
     Ok(Timestamp::new(seconds, nanos.try_into().unwrap_or_default()).unwrap_or(Timestamp::MAX))

@@ -32,8 +32,8 @@ pub(crate) fn is_backup_due(home: &Home) -> bool {
     backup_request(home).exists()
 }
 
-/// Completes the backup of each snapshot, and deletes the refs that are then unnecessary.
-/// Returns an error for each tree where that failed.
+/// Completes the backup of each snapshot, and deletes the refs that are then unnecessary. Returns
+/// an error for each tree where that failed.
 #[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn complete_backups(cx: &Context) -> Result<Vec<Error>> {
     files::remove(&backup_request(&cx.home))?;

@@ -56,8 +56,8 @@ struct Repairer<'a> {
     repair: Repair,
 }
 
-/// Examines everything below the absolute path `root`. If `changes` is set, grants the user
-/// full access.
+/// Examines everything below the absolute path `root`. If `changes` is set, grants the user full
+/// access.
 #[tracing::instrument(level = "debug", skip_all, fields(changes))]
 pub(crate) fn repair_permissions(cx: &Context, root: &Path, changes: bool) -> Result<Repair> {
     let root = canonical_without_links(root)?;
@@ -131,10 +131,10 @@ impl Repairer<'_> {
         Ok(())
     }
 
-    fn stat_all(&mut self, dir: &Dir, place: &Path, names: Vec<Bytes>) -> Vec<(Bytes, Stat)> {
+    fn stat_all(&mut self, dir: &Dir, path: &Path, names: Vec<Bytes>) -> Vec<(Bytes, Stat)> {
         let look = |name: Bytes| {
             let stat = dir.stat(&name);
-            let noted = |error: &_| self.add_problem(&place.join(name.as_path()), "read it", error);
+            let noted = |error: &_| self.add_problem(&path.join(name.as_path()), "read it", error);
             let stat = stat.inspect_err(noted).ok()??;
             Some((name, stat))
         };

@@ -40,7 +40,8 @@ pub(crate) fn export(
     restore::export_snapshot(cx, record, snapshot, to)
 }
 
-/// Empties a tree's trash. Files that the disk had no room to copy reach the object store only then.
+/// Empties a tree's trash. Files that the disk had no room to copy reach the object store only
+/// then.
 fn complete_snapshots(cx: &Context, record: &TreeRecord) -> Result<()> {
     if cx.store.trees_with_trash()?.contains(&record.id) {
         empty_trash_of(cx, &leases::take(cx, record)?).or_debug("cannot empty the trash");

@@ -67,8 +67,8 @@ pub(crate) fn missing_snapshot_error(cx: &Context, record: &TreeRecord) -> Resul
     Ok(Some(Error::failed(Code::NoSnapshot, format!("{} is missing", path.display())).hint(hint)))
 }
 
-/// Returns the time from which `gc` may delete `snapshot`, unless its tree is held or it has
-/// the only copy of some work.
+/// Returns the time from which `gc` may delete `snapshot`, unless its tree is held or it has the
+/// only copy of some work.
 pub(crate) fn expiry(settings: &Settings, snapshot: &Snapshot) -> Timestamp {
     snapshot.created_at.checked_add(settings.keep).unwrap_or(Timestamp::MAX)
 }

@@ -8,8 +8,8 @@
 //! 3. `take` saves the files in the `object_store`, and has `backup` pack the commits.
 //! 4. `unpack` writes a snapshot out again, and verifies the result.
 //!
-//! `format` has the stored types. Each snapshot is a small file in the home (`catalog`), not a
-//! row, so losing the database cannot make a sweep mistake content for unused.
+//! `format` has the stored types. Each snapshot is a small file in the home (`catalog`), not a row,
+//! so losing the database cannot make a sweep mistake content for unused.
 //!
 //! It uses `base` and `tree`.
 
@@ -37,7 +37,7 @@ pub(crate) use inventory::{
 };
 pub(crate) use object_store::{Digest, ObjectStore};
 pub(crate) use scan::{
-    Found, FreshCheckout, Scan, ScanOptions, StatCache, match_stat_cache, record_stat_cache,
+    FreshCheckout, Scan, ScanEntry, ScanOptions, StatCache, match_stat_cache, record_stat_cache,
     save_stat_cache_of_copy, scan_into_stat_cache, set_stat_cache, stat_cache, stat_cache_digest,
 };
 pub use scan::{Link, Links};

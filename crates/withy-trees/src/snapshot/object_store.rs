@@ -128,7 +128,7 @@ impl ObjectStore {
     }
 
     pub(crate) fn has(&self, digest: Digest) -> bool {
-        self.paths(digest).iter().any(|place| place.exists())
+        self.paths(digest).iter().any(|path| path.exists())
     }
 
     /// Adds `content`, whose hash is `digest`. It is visible once [`Self::persist`] returns.
@@ -198,13 +198,13 @@ impl ObjectStore {
         Ok(())
     }
 
-    /// Queues `file` to be renamed to `place` by the next [`Self::persist`].
-    fn queue(&self, file: NamedTempFile, place: PathBuf) {
+    /// Queues `file` to be renamed to `path` by the next [`Self::persist`].
+    fn queue(&self, file: NamedTempFile, path: PathBuf) {
         let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
         if pending.len() < MAX_SINGLE_SYNCS {
             withy_os::begin_sync(file.as_file());
         }
-        pending.push((file.into_temp_path(), place));
+        pending.push((file.into_temp_path(), path));
     }
 
     /// Compresses an uncompressed object, if the disk has enough free space.
@@ -231,8 +231,8 @@ impl ObjectStore {
                 1..=MAX_SINGLE_SYNCS => sync_together(&added)?,
                 _ => self.dir.sync_volume()?,
             }
-            for (file, place) in added {
-                file.persist(place)?;
+            for (file, path) in added {
+                file.persist(path)?;
             }
             self.dir.sync()
         };
@@ -280,8 +280,8 @@ impl ObjectStore {
             if error.kind() != io::ErrorKind::InvalidData {
                 return;
             }
-            for place in self.paths(digest) {
-                files::if_present(fs::rename(&place, place.with_extension("damaged")))
+            for path in self.paths(digest) {
+                files::if_present(fs::rename(&path, path.with_extension("damaged")))
                     .or_warn("cannot move a damaged object aside");
             }
         })

@@ -12,7 +12,7 @@ use withy_os::{Cancel, Kind};
 use super::format::{Content, SavedAdminDir, SavedEntry};
 use super::inventory::AdminDir;
 use super::object_store::{Compression, Digest, ObjectStore};
-use super::scan::{Found, Layout, Scan, data_size, may_have_holes};
+use super::scan::{Layout, Scan, ScanEntry, data_size, may_have_holes};
 use crate::base::{IoContext, Result, SizeEstimate};
 
 /// The space that copying files leaves free for the manifest, the refs and the database.
@@ -56,36 +56,36 @@ impl<'a> Saver<'a> {
     }
 
     pub(super) fn save_admin(&self, admin: &AdminDir) -> Result<SavedAdminDir> {
-        let entries = admin.scan.found.iter().filter(|found| !found.is_special());
+        let entries = admin.scan.entries.iter().filter(|entry| !entry.is_special());
         Ok(SavedAdminDir { name: admin.name.clone(), files: self.save(&admin.scan, entries)? })
     }
 
     pub(super) fn save<'f>(
         &self,
         scan: &Scan,
-        entries: impl Iterator<Item = &'f Found>,
+        entries: impl Iterator<Item = &'f ScanEntry>,
     ) -> Result<Vec<SavedEntry>> {
-        let save = |found: &Found| {
-            let content = match (found.stat.kind, &found.target) {
+        let save = |entry: &ScanEntry| {
+            let content = match (entry.stat.kind, &entry.target) {
                 (Kind::Dir, _) => Content::Dir,
                 (Kind::Fifo, _) => Content::Fifo,
                 (_, Some(target)) => Content::Link(target.clone()),
                 _ => {
                     self.cancel.check()?;
-                    self.save_once(scan, found).at("save", found.path.as_path())?
+                    self.save_once(scan, entry).at("save", entry.path.as_path())?
                 }
             };
             Ok(SavedEntry {
-                path: found.path.clone(),
-                mode: found.stat.mode,
-                modified: found.stat.modified,
+                path: entry.path.clone(),
+                mode: entry.stat.mode,
+                modified: entry.stat.modified,
                 content,
             })
         };
         let entries: Vec<_> = entries.collect();
-        let weight: SizeEstimate =
-            entries.iter().map(|found| SizeEstimate::of_file(found.stat.size)).sum();
-        if weight.bytes <= MAX_SERIAL_BYTES {
+        let size: SizeEstimate =
+            entries.iter().map(|entry| SizeEstimate::of_file(entry.stat.size)).sum();
+        if size.bytes <= MAX_SERIAL_BYTES {
             entries.into_iter().map(save).collect()
         } else {
             entries.into_par_iter().map(save).collect()
@@ -93,41 +93,41 @@ impl<'a> Saver<'a> {
     }
 
     /// Saves a file. All hard links to it get the same content, even while it is being written.
-    fn save_once(&self, scan: &Scan, found: &Found) -> io::Result<Content> {
-        if !found.is_hard_linked() {
-            return self.save_content(scan.open(found)?, found);
+    fn save_once(&self, scan: &Scan, entry: &ScanEntry) -> io::Result<Content> {
+        if !entry.is_hard_linked() {
+            return self.save_content(scan.open(entry)?, entry);
         }
-        let id = (found.stat.id.device, found.stat.id.inode);
+        let id = (entry.stat.id.device, entry.stat.id.inode);
         let linked = || self.linked.lock().unwrap_or_else(PoisonError::into_inner);
         let known = linked().get(&id).cloned();
-        let content = known.map_or_else(|| self.save_content(scan.open(found)?, found), Ok)?;
+        let content = known.map_or_else(|| self.save_content(scan.open(entry)?, entry), Ok)?;
         Ok(linked().entry(id).or_insert(content).clone())
     }
 
-    fn save_content(&self, mut file: File, found: &Found) -> io::Result<Content> {
-        if may_have_holes(&found.stat) {
-            if data_size(&file)? < found.stat.size {
+    fn save_content(&self, mut file: File, entry: &ScanEntry) -> io::Result<Content> {
+        if may_have_holes(&entry.stat) {
+            if data_size(&file)? < entry.stat.size {
                 let layout = Layout::of(&file)?;
                 return Ok(Content::Sparse(self.save_file(layout.data(file), None)?, layout));
             }
             file.rewind()?;
         }
-        self.save_file(file, Some(found)).map(Content::File)
+        self.save_file(file, Some(entry)).map(Content::File)
     }
 
     pub(super) fn save_file(
         &self,
         mut file: impl Read + Seek,
-        found: Option<&Found>,
+        entry: Option<&ScanEntry>,
     ) -> io::Result<Digest> {
         let digest = Digest::of(&mut file)?;
         let is_first = self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
         if is_first
             && !self.object_store.has(digest)
-            && !found.is_some_and(|found| self.should_defer(found))
+            && !entry.is_some_and(|entry| self.should_defer(entry))
         {
             file.rewind()?;
-            let is_index = found.is_some_and(|found| &found.path[..] == b"index");
+            let is_index = entry.is_some_and(|entry| &entry.path[..] == b"index");
             let compression = if is_index { Compression::Later } else { Compression::Now };
             self.object_store.add(digest, file, compression)?;
         }
@@ -136,10 +136,10 @@ impl<'a> Saver<'a> {
 
     /// Whether to skip copying a file that does not fit on the disk, and link it from the trash
     /// later.
-    fn should_defer(&self, found: &Found) -> bool {
+    fn should_defer(&self, entry: &ScanEntry) -> bool {
         let Some(Room { device, bytes }) = &self.room else { return false };
-        let claim = |left: u64| left.checked_sub(found.stat.size.max(4096));
+        let claim = |left: u64| left.checked_sub(entry.stat.size.max(4096));
         let fits = bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).is_ok();
-        !fits && found.stat.id.device == *device && found.stat.links == 1
+        !fits && entry.stat.id.device == *device && entry.stat.links == 1
     }
 }

@@ -24,16 +24,16 @@ pub(super) fn inventory_of_source(
     object_store: &ObjectStore,
 ) -> Result<Inventory> {
     require_no_quarantine(record)?;
-    let place = SourceCheckout::open(record, git)?;
+    let source = SourceCheckout::open(record, git)?;
     let is_its_own = |name: &Bytes| {
         let mut known = OPERATION_FILES.iter().chain(&["HEAD", "index"]);
         known.any(|known| known.as_bytes() == &name[..]) || name.starts_with(b"sharedindex.")
     };
-    let names = Dir::open(place.git_data.git_dir()).and_then(|dir| dir.names());
-    let names = names.at("read", place.git_data.git_dir())?.into_iter();
+    let names = Dir::open(source.git_data.git_dir()).and_then(|dir| dir.names());
+    let names = names.at("read", source.git_data.git_dir())?.into_iter();
     let shared = names.filter(|name| !is_its_own(name)).collect();
     let skip = Skip { in_tree: Some(&git_link()), in_git_dir: Some(&shared) };
-    read_inventory(cx, record, &place.checkout(), skip, object_store)
+    read_inventory(cx, record, &source.checkout(), skip, object_store)
 }
 
 /// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is
@@ -41,21 +41,21 @@ pub(super) fn inventory_of_source(
 #[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn record_source_stat_cache(
     home: &Home,
-    place: &SourceCheckout,
-    survey: &Inspection,
+    source: &SourceCheckout,
+    inspection: &Inspection,
     commit: &Oid,
 ) -> Result<Digest> {
-    let git = &survey.git;
+    let git = &inspection.git;
     let skip = git_link();
-    let scan = Scan::new(&place.dir, ScanOptions { skip: Some(&skip), ..ScanOptions::default() });
-    let scan = scan.at("read", &place.path)?;
+    let scan = Scan::new(&source.dir, ScanOptions { skip: Some(&skip), ..ScanOptions::default() });
+    let scan = scan.at("read", &source.path)?;
     // In another user's directory the clock cannot be read, and then no file is cached.
     let now = wait_for_clock_tick(&scan).unwrap_or_default();
-    let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
+    let dirty: HashSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
 
     let clean = git.index_entries()?.into_iter().filter(|(path, _)| !dirty.contains(path));
     let is_readable = |&at: &usize| {
-        scan.found[at].stat.kind == Kind::File && scan.found[at].stat.mode & 0o400 != 0
+        scan.entries[at].stat.kind == Kind::File && scan.entries[at].stat.mode & 0o400 != 0
     };
     let files: Vec<_> = clean
         .filter_map(|(path, entry)| Some((scan.position(&path).filter(is_readable)?, entry.oid)))
@@ -64,13 +64,13 @@ pub(crate) fn record_source_stat_cache(
     let blobs = git.look_up(&Vec::from_iter(files.iter().map(|(_, blob)| blob.as_str())))?;
     let verbatim = files.into_par_iter().zip(blobs).filter(|((at, id), blob)| {
         git.cancel().check().is_ok()
-            && blob.as_ref().is_some_and(|blob| blob.size == scan.found[*at].stat.size)
-            && scan.is_blob_after_writeback(&scan.found[*at], &id.to_raw())
+            && blob.as_ref().is_some_and(|blob| blob.size == scan.entries[*at].stat.size)
+            && scan.is_blob_after_writeback(&scan.entries[*at], &id.to_raw())
     });
     let files: Vec<_> = verbatim.map(|(file, _)| file).collect();
     git.cancel().check()?;
 
-    let mut verbatim = vec![None; scan.found.len()];
+    let mut verbatim = vec![None; scan.entries.len()];
     files.iter().enumerate().for_each(|(position, &(at, _))| verbatim[at] = Some(position));
     let objects: Vec<u8> = files.iter().flat_map(|(_, blob)| blob.to_raw()).collect();
     scan::build_stat_cache(commit.clone(), objects.into(), &scan, &verbatim, now, |_| true)

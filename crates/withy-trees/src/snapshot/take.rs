@@ -140,7 +140,7 @@ pub(crate) fn save(
         saver.allow_deferring().cannot("read the free space")?;
     }
     let chosen = || {
-        let entries = inventory.scan.found.iter().zip(&selection.is_saved);
+        let entries = inventory.scan.entries.iter().zip(&selection.is_saved);
         entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
     };
     let packer = Packer { home: &cx.home, object_store, git: &git, record };
@@ -207,8 +207,8 @@ pub(crate) fn dropped_from_source(cx: &Context, record: &TreeRecord) -> Result<V
     Ok(select(&cx.settings, &inventory, record, Ignored::SaveIfFitting)?.preview.dropped)
 }
 
-/// Adds the two files through which a linked worktree finds its repository, so that the
-/// snapshot of a source can be forked like any other.
+/// Adds the two files through which a linked worktree finds its repository, so that the snapshot of
+/// a source can be forked like any other.
 fn add_worktree_links(manifest: &mut Manifest, object_store: &ObjectStore) -> io::Result<()> {
     let link = [b"gitdir: ", &manifest.repo[..], b"\n"].concat();
     let added = [

@@ -2,7 +2,7 @@
 //!
 //! Three things are kept apart, though git's own layout puts them together:
 //!
-//! | What | Found by |
+//! | What | ScanEntry by |
 //! |---|---|
 //! | The HEAD, index, refs and objects that a checkout works with | [`GitData`] |
 //! | The source's repository, which has the pins, the tree's branch and its base | [`InRepo`] |

@@ -79,8 +79,7 @@ pub(crate) fn read_record_file(home: &Home, id: &Id) -> Result<Option<TreeRecord
     }))
 }
 
-/// Returns the ids of the trees that have a data directory, whether or not the database knows
-/// them.
+/// Returns the ids of the trees that have a data directory, whether or not the database knows them.
 pub(crate) fn ids_on_disk(home: &Home) -> Result<Vec<Id>> {
     files::ids_in(&home.path().join("data"))
 }

@@ -31,10 +31,10 @@ struct FileState(Vec<(Bytes, Stat)>, Vec<Oid>);
 
 impl FileState {
     fn of(inventory: &Inventory) -> Self {
-        let found = inventory.scan.found.iter().chain(&inventory.admin.scan.found);
-        let files = found
-            .filter(|found| found.stat.kind != Kind::Dir)
-            .map(|found| (found.path.clone(), found.stat))
+        let entry = inventory.scan.entries.iter().chain(&inventory.admin.scan.entries);
+        let files = entry
+            .filter(|entry| entry.stat.kind != Kind::Dir)
+            .map(|entry| (entry.path.clone(), entry.stat))
             .collect();
         Self(files, inventory.branches.iter().map(|branch| branch.tip.clone()).collect())
     }
@@ -123,9 +123,9 @@ fn plan_publication(
     clean: &HashSet<&Bytes>,
 ) -> Result<Publication> {
     let record = &owned.record;
-    let survey =
+    let inspection =
         Checkout { git: git.clone(), git_data: &owned.git_data, dir: &owned.dir }.inspect(home)?;
-    let dirty: BTreeSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
+    let dirty: BTreeSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
     let mut objections: Vec<_> =
         dirty.iter().map(|path| format!("{path} is not committed")).collect();
     objections.extend(
@@ -134,7 +134,7 @@ fn plan_publication(
             .operation(git)?
             .map(|operation| format!("it is in the middle of {operation}")),
     );
-    objections.extend(survey.status.read_error.iter().chain(&inventory.scan.problems).cloned());
+    objections.extend(inspection.status.read_error.iter().chain(&inventory.scan.problems).cloned());
     let links = inventory.links(record).leaving;
     objections.extend(links.iter().map(|link| format!("the link {link} leaves the tree")));
     let explained = dirty.iter().chain(clean).copied().collect();
@@ -184,8 +184,8 @@ fn publish(
     publication: &Publication,
 ) -> Result<()> {
     // Run in the source, because a relative URL is resolved from there.
-    let place = if record.source.is_dir() { &record.source } else { &record.repo };
-    let git = cx.git_for(lease).in_dir(place).within(REMOTE_TIMEOUT);
+    let path = if record.source.is_dir() { &record.source } else { &record.repo };
+    let git = cx.git_for(lease).in_dir(path).within(REMOTE_TIMEOUT);
     git.push(REMOTE, publication)?;
     crash::point("close.pushed");
     for url in git.push_urls(REMOTE)? {
@@ -214,12 +214,12 @@ fn unknown_entries(
     provided: &IncludedFiles,
 ) -> Vec<String> {
     let Some((_, stat_cache)) = &inventory.stat_cache else {
-        return vec!["there is no record of what it held when it was made".into()];
+        return vec!["there is no record of what it held when it was created".into()];
     };
-    let caches = inventory.classification.caches.iter().map(|&at| &inventory.scan.found[at].path);
+    let caches = inventory.classification.caches.iter().map(|&at| &inventory.scan.entries[at].path);
     let old_caches = caches.filter(|path| stat_cache.dir(path).is_some());
-    let unknown = inventory.entries().filter_map(|(found, category)| {
-        let path = &found.path;
+    let unknown = inventory.entries().filter_map(|(entry, category)| {
+        let path = &entry.path;
         match category {
             _ if explained.contains(path) => None,
             Category::Nested => {
@@ -227,7 +227,7 @@ fn unknown_entries(
                 matches!(name, b".git" | b"HEAD")
                     .then(|| format!("{path} belongs to a repository of its own"))
             }
-            _ if found.stat.kind == Kind::Dir
+            _ if entry.stat.kind == Kind::Dir
                 || &path[..] == b".git"
                 || inventory.admin.tracked.has(path) =>
             {
@@ -235,7 +235,7 @@ fn unknown_entries(
             }
             Category::Cache | Category::Dependency => None,
             Category::Ignored
-                if provided.is_as_copied(path, &found.stat, found.target.as_ref()) =>
+                if provided.is_as_copied(path, &entry.stat, entry.target.as_ref()) =>
             {
                 None
             }
@@ -247,7 +247,7 @@ fn unknown_entries(
         }
     });
     old_caches
-        .map(|path| format!("{path} was there when the tree was made"))
+        .map(|path| format!("{path} was there when the tree was created"))
         .chain(unknown)
         .collect()
 }

@@ -10,24 +10,24 @@ use crate::base::{Home, IoContext, Result, ancestors, files};
 use crate::snapshot::Inventory;
 use crate::tree::{Checkout, GitData, Owned, gitlink};
 
-/// Returns the entries of the clean submodules: those with only committed files, and only
-/// commits that their remote or the source has too. The tree must be at its usual path.
+/// Returns the entries of the clean submodules: those with only committed files, and only commits
+/// that their remote or the source has too. The tree must be at its usual path.
 pub(super) fn clean_submodule_entries<'a>(
     home: &Home,
     owned: &Owned,
     inventory: &'a Inventory,
     git: &Git,
 ) -> Result<HashSet<&'a Bytes>> {
-    let found = &inventory.scan.found;
+    let entry = &inventory.scan.entries;
     let roots: HashSet<_> =
-        found.iter().filter_map(|found| found.path.strip_suffix(b"/.git")).collect();
+        entry.iter().filter_map(|entry| entry.path.strip_suffix(b"/.git")).collect();
     let owner = |path| ancestors(path).skip(1).find(|up| roots.contains(up));
     let mut clean = HashSet::new();
     for &root in &roots {
-        let own: Vec<_> = found
+        let own: Vec<_> = entry
             .iter()
-            .filter(|found| found.stat.kind != Kind::Dir || roots.contains(&found.path[..]))
-            .map(|found| &found.path)
+            .filter(|entry| entry.stat.kind != Kind::Dir || roots.contains(&entry.path[..]))
+            .map(|entry| &entry.path)
             .filter(|&path| owner(&path[..]) == Some(root))
             .collect();
         let is_tracked = owner(root).is_some() || inventory.admin.tracked.has(&root.into());

@@ -27,7 +27,8 @@ pub(super) struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
-    /// Adds a repairable finding, and runs `repair` if that was requested. Returns whether it was repaired.
+    /// Adds a repairable finding, and runs `repair` if that was requested. Returns whether it was
+    /// repaired.
     pub(super) fn add_repairable(
         &mut self,
         finding: Finding,
@@ -46,7 +47,8 @@ impl Doctor<'_> {
         is_repaired
     }
 
-    /// Waits for a tree's lease without running recovery, which may fail until something is repaired.
+    /// Waits for a tree's lease without running recovery, which may fail until something is
+    /// repaired.
     pub(super) fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
         let cx = self.cx;
         let busy =

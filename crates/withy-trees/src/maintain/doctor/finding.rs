@@ -28,7 +28,8 @@ pub struct Finding {
     pub fingerprint: Option<Fingerprint>,
 }
 
-/// What a [`Finding`] is about. A kind is public as its name in kebab case, so variants are never renamed. `docs/recovery.md` describes each.
+/// What a [`Finding`] is about. A kind is public as its name in kebab case, so variants are never
+/// renamed. `docs/recovery.md` describes each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Display, IntoStaticStr)]
 #[cfg_attr(test, derive(strum::VariantArray))]
 #[serde(rename_all = "kebab-case")]
@@ -95,8 +96,8 @@ impl Finding {
         Self { message: format!("{}\n{line}", self.message), ..self }
     }
 
-    /// Marks this finding as repairable. Runs `repair` if `repairs` is set and `expected` allows this
-    /// finding.
+    /// Marks this finding as repairable. Runs `repair` if `repairs` is set and `expected` allows
+    /// this finding.
     pub fn with_repair(
         mut self,
         repairs: bool,

@@ -50,27 +50,27 @@ pub(super) fn find_moved_home(doctor: &mut Doctor<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Finds trash that was moved or copied. Its name is random, so a directory with that name must
-/// be it.
+/// Finds trash that was moved or copied. Its name is random, so a directory with that name must be
+/// it.
 fn find_trash(doctor: &mut Doctor<'_>, record: &TreeRecord, mut trash: Trash) {
     let cx = doctor.cx;
     let recorded = trash.path.as_path().to_owned();
     let moved = paths_in_this_home(cx, &recorded);
-    let place = match moved.into_iter().next() {
+    let path = match moved.into_iter().next() {
         Some(moved) if !recorded.with_file_name("").is_dir() => moved,
         _ if recorded.is_dir() && !trash.holds_tree() => recorded,
         _ => return,
     };
-    let what = format!("its trash has been moved or copied to {}", place.display());
+    let what = format!("its trash has been moved or copied to {}", path.display());
     doctor.add_repairable(Finding::about(record, FindingKind::Moved, what), || {
         // It may have been emptied meanwhile.
         if cx.store.trash_of::<Trash>(&record.id)?.iter().all(|now| now.id != trash.id) {
             return Ok(());
         }
-        if let Ok(stat) = Dir::open(&place).and_then(|dir| dir.own_stat()) {
+        if let Ok(stat) = Dir::open(&path).and_then(|dir| dir.own_stat()) {
             trash.proof.folder = stat.id;
         }
-        trash.path = place.as_path().into();
+        trash.path = path.as_path().into();
         cx.store.transaction(|| {
             cx.store.set_trash(&trash.id, &record.id, &trash)?;
             Ok(cx.store.set_removal(&record.id, record.removal.as_ref())?)

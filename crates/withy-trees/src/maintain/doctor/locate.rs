@@ -7,7 +7,7 @@ use withy_os::Dir;
 use withy_store::{Proof, TreeRecord};
 
 use crate::base::Context;
-use crate::tree::gitlink::{self, MAX_BYTES};
+use crate::tree::gitlink;
 use crate::tree::{admin_path, has_token, relative_admin_path, trees_root};
 
 /// Finds the current path of a tree's files. `here` is the caller's working directory.
@@ -26,20 +26,20 @@ pub(super) fn locate(
     elsewhere.extend(here.into_iter().flat_map(Path::ancestors).map(Path::to_owned));
 
     // Prefer the original directory to any copy of it.
-    let siblings = expected.iter().flat_map(|place| entries(&place.with_file_name("")));
+    let siblings = expected.iter().flat_map(|path| entries(&path.with_file_name("")));
     let mut all = siblings.chain(elsewhere.iter().cloned());
-    if let Some(moved) = all.find(|place| is_tree_dir(place, proof)) {
+    if let Some(moved) = all.find(|path| is_tree_dir(path, proof)) {
         return Some(moved);
     }
     let is_linked =
-        |place: &PathBuf| linked_admin(place, proof).is_some_and(|admin| has_token(&admin, proof));
+        |path: &PathBuf| linked_admin(path, proof).is_some_and(|admin| has_token(&admin, proof));
     // Its git data may be gone as well. Then it is enough that no other worktree is registered
     // there.
-    let was_linked = |place: &PathBuf| {
-        linked_admin(place, proof)
-            .is_some_and(|admin| gitlink::registered_worktree(&admin).as_ref() != Some(place))
+    let was_linked = |path: &PathBuf| {
+        linked_admin(path, proof)
+            .is_some_and(|admin| gitlink::registered_worktree(&admin).as_ref() != Some(path))
     };
-    let copy = expected.into_iter().find(|place| is_linked(place) || was_linked(place));
+    let copy = expected.into_iter().find(|path| is_linked(path) || was_linked(path));
     copy.or_else(|| elsewhere.into_iter().find(is_linked))
 }
 
@@ -58,20 +58,20 @@ pub(super) fn paths_in_this_home(cx: &Context, path: &Path) -> Vec<PathBuf> {
     places
 }
 
-pub(super) fn is_tree_dir(place: &Path, proof: &Proof) -> bool {
-    Dir::open(place).and_then(|dir| dir.own_stat()).is_ok_and(|stat| stat.id.is_same(&proof.folder))
+pub(super) fn is_tree_dir(path: &Path, proof: &Proof) -> bool {
+    Dir::open(path).and_then(|dir| dir.own_stat()).is_ok_and(|stat| stat.id.is_same(&proof.folder))
 }
 
-/// Returns the git directory that the `.git` file in `place` names. Follows no symbolic link.
-pub(super) fn git_dir_of(place: &Path) -> Option<PathBuf> {
-    let stat = Dir::open(place).ok()?.stat(b".git").ok()??;
-    let is_link_file = stat.kind == withy_os::Kind::File && stat.size <= MAX_BYTES;
-    is_link_file.then(|| gitlink::git_dir_of(place))?
+/// Returns the git directory that the `.git` file in `path` names. Follows no symbolic link.
+pub(super) fn git_dir_of(path: &Path) -> Option<PathBuf> {
+    let stat = Dir::open(path).ok()?.stat(b".git").ok()??;
+    let is_link_file = stat.kind == withy_os::Kind::File && stat.size <= gitlink::MAX_BYTES;
+    is_link_file.then(|| gitlink::git_dir_of(path))?
 }
 
 /// Like [`git_dir_of`], but only if the result has the name of the tree's admin directory.
-fn linked_admin(place: &Path, proof: &Proof) -> Option<PathBuf> {
-    git_dir_of(place).filter(|admin| admin.ends_with(relative_admin_path(proof)))
+fn linked_admin(path: &Path, proof: &Proof) -> Option<PathBuf> {
+    git_dir_of(path).filter(|admin| admin.ends_with(relative_admin_path(proof)))
 }
 
 /// Lists the paths in `dir`, sorted. An unreadable directory counts as empty.

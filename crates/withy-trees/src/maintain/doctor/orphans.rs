@@ -15,7 +15,7 @@ use crate::base::locks::lock_worktrees;
 use crate::base::{Code, Error, Flag, Home, IoContext, Result, Verb, files, hint};
 use crate::maintain::recover::recover_tree;
 use crate::ops::remove::trash::{Trash, empty_trash_of};
-use crate::provision::spare::spare_folders;
+use crate::provision::spare::spare_dirs;
 use crate::tree::{TOKEN_FILE, admin_path, admin_root, gitlink, trees_root};
 
 /// Reports trash that could not be emptied. When repairing, tries to empty it first.
@@ -38,8 +38,8 @@ pub(super) fn examine_trash(doctor: &mut Doctor<'_>) -> Result<()> {
             last.map(|last| Error::failed(Code::Trash, last.text))
         };
         let Some(problem) = problem else { continue };
-        // For a live tree, `rm` would remove the tree instead of this trash. Only the first
-        // entry matters, since emptying stops at the first one that fails.
+        // For a live tree, `rm` would remove the tree instead of this trash. Only the first entry
+        // matters, since emptying stops at the first one that fails.
         let displaced = store.trash_of::<Trash>(&id)?.into_iter().next().filter(|trash| {
             !record.state.is_gone() && problem.code != Code::InUse && trash.holds_tree()
         });
@@ -52,8 +52,8 @@ pub(super) fn examine_trash(doctor: &mut Doctor<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Hands a live tree's earlier directory over to the user, since it may hold work that no
-/// snapshot has.
+/// Hands a live tree's earlier directory over to the user, since it may hold work that no snapshot
+/// has.
 fn set_displaced_aside(
     doctor: &mut Doctor<'_>,
     finding: Finding,
@@ -63,15 +63,14 @@ fn set_displaced_aside(
     let cx = doctor.cx;
     let dir = trash.path.as_path();
     let aside = lost_and_found(&cx.home, &format!("{}-{}", record.name, trash.id));
-    let place = if dir.starts_with(cx.home.path()) { aside.as_path() } else { dir };
-    let finding =
-        finding.note(format_args!("Its files are yours to keep, in {}.", place.display()));
+    let path = if dir.starts_with(cx.home.path()) { aside.as_path() } else { dir };
+    let finding = finding.note(format_args!("Its files are yours to keep, in {}.", path.display()));
     doctor.add_repairable(finding, || {
         if !trash.holds_tree() {
             return Err(changed_meanwhile());
         }
-        if place != dir {
-            files::create_parent(place).and_then(|()| files::rename(dir, place))?;
+        if path != dir {
+            files::create_parent(path).and_then(|()| files::rename(dir, path))?;
         }
         Ok(cx.store.clear_trash(&trash.id)?)
     });
@@ -109,7 +108,7 @@ pub(super) fn find_orphans(doctor: &mut Doctor<'_>, lost: &[TreeRecord]) -> Resu
     let moved: Vec<_> = former.flat_map(|path| paths_in_this_home(cx, path)).collect();
     known.extend(moved.into_iter().chain(doctor.found_trees.iter().cloned()));
     known.extend(live().filter_map(|record| Some(admin_path(record, record.proof.as_ref()?))));
-    known.extend(spare_folders(&cx.home)?);
+    known.extend(spare_dirs(&cx.home)?);
     let is_busy = was_busy || !store.trees_with_intent()?.is_empty();
 
     for admin in admins {
@@ -135,8 +134,8 @@ pub(super) fn find_orphans(doctor: &mut Doctor<'_>, lost: &[TreeRecord]) -> Resu
     Ok(())
 }
 
-/// Reports an admin directory that Withy created, possibly for a `removed` tree. Returns the
-/// path of its worktree.
+/// Reports an admin directory that Withy created, possibly for a `removed` tree. Returns the path
+/// of its worktree.
 fn report_worktree(doctor: &mut Doctor<'_>, admin: &Path, removed: Option<&TreeRecord>) -> PathBuf {
     let cx = doctor.cx;
     let path = gitlink::registered_worktree(admin).unwrap_or_else(|| admin.into());
@@ -147,7 +146,7 @@ fn report_worktree(doctor: &mut Doctor<'_>, admin: &Path, removed: Option<&TreeR
     {
         let what = format!("it has been removed, but git still has a worktree {place} for it");
         doctor.add_repairable(Finding::about(record, FindingKind::Orphaned, what), || {
-            let _administering = lock_worktrees(&cx.home, &cx.git, &record.repo)?;
+            let _lock = lock_worktrees(&cx.home, &cx.git, &record.repo)?;
             if !is_stale() || cx.store.trees_with_intent()?.contains(&record.id) {
                 return Err(changed_meanwhile());
             }
@@ -201,8 +200,7 @@ fn report_dir(doctor: &mut Doctor<'_>, path: &Path) {
     }
 }
 
-/// The home's own trees directory. No other home uses it, whereas a configured root may be
-/// shared.
+/// The home's own trees directory. No other home uses it, whereas a configured root may be shared.
 fn own_root(home: &Home) -> PathBuf {
     home.path().join("trees")
 }

@@ -57,8 +57,7 @@ pub(super) fn find_lost_records(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecor
             record.state.as_str(),
             record.source.display()
         );
-        // A runner may hold the lease, and it is not needed: nothing else writes a missing
-        // record.
+        // A runner may hold the lease, and it is not needed: nothing else writes a missing record.
         let finding = Finding::about(record, FindingKind::LostRecord, what);
         doctor.findings.push(finding.with_repair(doctor.repairs, doctor.expected, || {
             let mut record = record.clone();
@@ -75,8 +74,7 @@ pub(super) fn find_lost_records(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecor
     Ok(lost.into_iter().map(|(record, _)| record).collect())
 }
 
-/// Rebuilds a manual tree's record from `tree.json`, for when there is no full copy of its
-/// records.
+/// Rebuilds a manual tree's record from `tree.json`, for when there is no full copy of its records.
 fn manual_record(cx: &Context, id: &Id) -> Result<Option<TreeRecord>> {
     let Some(mut record) = read_record_file(&cx.home, id)? else { return Ok(None) };
     let is_there =

@@ -38,13 +38,13 @@ pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -
     }
     let record = &find_base(cx, record)?;
     let head = latest_commit(&cx.home, &git, record)?;
-    let administering = lock_worktrees(&cx.home, &git, &record.repo)?;
-    let admin = add_admin(&cx.home, &administering, record, proof, &head)?;
+    let locked_git = lock_worktrees(&cx.home, &git, &record.repo)?;
+    let admin = add_admin(&cx.home, &locked_git, record, proof, &head)?;
     crash::point("doctor.registered");
 
-    let in_tree = administering.in_worktree(&admin, &record.path);
+    let in_tree = locked_git.in_worktree(&admin, &record.path);
     check_out_branch(&in_tree, record, &head)?;
-    drop((in_tree, administering));
+    drop((in_tree, locked_git));
     let in_tree = git.in_worktree(&admin, &record.path);
     in_tree.read_tree(&head)?;
     if let Some((_, stat_cache)) =

@@ -11,7 +11,7 @@ use super::locate::is_tree_dir;
 use crate::base::{Context, IoContext, Result};
 use crate::ops::create;
 use crate::snapshot::{self, ObjectStore, Scan, ScanOptions};
-use crate::tree::gitlink::{self, MAX_BYTES};
+use crate::tree::gitlink;
 use crate::tree::record_file::write_record_file;
 use crate::tree::{GitData, admin_path, has_token, relative_admin_path};
 
@@ -80,13 +80,13 @@ pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
     let scan =
         Dir::open(tree).and_then(|dir| Scan::new(&dir, ScanOptions::default())).at("read", tree)?;
     let modules = relative_admin_path(proof).join("modules");
-    let links = scan.found.iter().filter(|found| {
-        gitlink::is_nested(&found.path)
-            && found.stat.kind == Kind::File
-            && found.stat.size <= MAX_BYTES
+    let links = scan.entries.iter().filter(|entry| {
+        gitlink::is_nested(&entry.path)
+            && entry.stat.kind == Kind::File
+            && entry.stat.size <= gitlink::MAX_BYTES
     });
     let mut submodules = Vec::new();
-    for file in links.map(|found| tree.join(found.path.as_path())) {
+    for file in links.map(|entry| tree.join(entry.path.as_path())) {
         if let Some(git_dir) =
             gitlink::target(&file, &withy_os::file::read(&file).at("read", &file)?)
             && let Some(old_modules) = git_dir.ancestors().find(|up| up.ends_with(&modules))

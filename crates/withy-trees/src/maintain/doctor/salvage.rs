@@ -32,8 +32,8 @@ pub(super) fn lost_and_found(home: &Home, name: &str) -> PathBuf {
     home.path().join("lost+found").join(name)
 }
 
-/// Removes an unrecoverable operation from the journal, if the user `accepts` that, and moves
-/// its data to `lost+found`. Returns whether there was one.
+/// Removes an unrecoverable operation from the journal, if the user `accepts` that, and moves its
+/// data to `lost+found`. Returns whether there was one.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn abandon_interrupted(
     cx: &Context,
@@ -90,8 +90,8 @@ pub(crate) fn remove_remains(cx: &Context, lease: &Lease, accepts: Accepts<'_>) 
     let mut text = "without a snapshot".to_owned();
     if let Some(dir) = dir {
         let name = format!("{}-{}", record.name, record.id);
-        let place = set_aside(&cx.home, &dir, &name, "its git data is gone", accepts)?;
-        text += &format!("; its files are in {}", place.display());
+        let path = set_aside(&cx.home, &dir, &name, "its git data is gone", accepts)?;
+        text += &format!("; its files are in {}", path.display());
     }
     let last = snapshot::latest(&cx.home, &record.id)?;
     cx.store.transaction(|| {
@@ -117,8 +117,8 @@ fn set_trash_aside(
     for trash in cx.store.trash_of::<Trash>(&record.id)? {
         if files::exists(trash.path.as_path())? {
             let name = format!("{}-{}", record.name, trash.id);
-            let place = set_aside(&cx.home, trash.path.as_path(), &name, &error.message, accepts)?;
-            let text = format!("its trash is in {}", place.display());
+            let path = set_aside(&cx.home, trash.path.as_path(), &name, &error.message, accepts)?;
+            let text = format!("its trash is in {}", path.display());
             cx.store.add_event(&record.id, EventKind::Kept, &text)?;
         }
         cx.store.clear_trash(&trash.id)?;

@@ -102,10 +102,10 @@ fn examine_snapshot(
     let objects = match &snapshot.backup {
         None => backup::require_objects(&git, &manifest)?,
         Some(backup) => match backup::missing_commits(&git, backup)? {
-            lacking if lacking.is_empty() => Vec::new(),
+            missing if missing.is_empty() => Vec::new(),
             // A restore brings them back, and pins them.
             _ if matches!(backup.history, History::Saved(_)) => return Ok(()),
-            lacking => return Err(backup::missing_commits_error(&record.repo, lacking)),
+            missing => return Err(backup::missing_commits_error(&record.repo, missing)),
         },
     };
     let needs = snapshot.backup.as_ref().map(|backup| &backup.needs);

@@ -50,12 +50,10 @@ pub(super) fn find_moved_sources(doctor: &mut Doctor<'_>) -> Result<Vec<TreeReco
     Ok(moves.into_iter().map(|(record, _)| record).collect())
 }
 
-/// Finds a record's moved repository: the one around the caller, or the one that the tree links
-/// to.
+/// Finds a record's moved repository: the one around the caller, or the one that the tree links to.
 fn find_source(cx: &Context, record: &TreeRecord, here: Option<&Repository>) -> Option<Repository> {
     let live = if record.state.is_gone() { None } else { record.proof.as_ref() };
-    // A copy of the repository has the token too, so it counts only if the original has lost
-    // it.
+    // A copy of the repository has the token too, so it counts only if the original has lost it.
     let is_in_place = match live {
         Some(proof) => has_token(&admin_path(record, proof), proof),
         None => record.repo.is_dir(),
@@ -79,8 +77,8 @@ fn can_replace_repo(cx: &Context, record: &TreeRecord, repo: &Path) -> bool {
     if git.tip(base_pin(&record.id).as_bytes()).is_ok_and(|pin| pin.is_some()) {
         return true;
     }
-    // A clone cannot replace a source on an unmounted disk, nor one that a direct job has
-    // worked in.
+    // A clone cannot replace a source on an unmounted disk, nor one that a direct job has worked
+    // in.
     let was_deleted = record.source.parent().is_some_and(Path::is_dir);
     let has_worked_there = worktree_path(record).is_none() && record.state != TreeState::Pending;
     let has_base = || git.present(slice::from_ref(&record.base)).is_ok_and(|it| !it.is_empty());

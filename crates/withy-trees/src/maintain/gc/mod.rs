@@ -55,8 +55,7 @@ impl Collection {
     }
 }
 
-/// Returns when a job's tree that was last used at `used_at` becomes due, unless it lands
-/// first.
+/// Returns when a job's tree that was last used at `used_at` becomes due, unless it lands first.
 pub(crate) fn idle_from(settings: &Settings, used_at: jiff::Timestamp) -> jiff::Timestamp {
     used_at.checked_add(settings.idle).unwrap_or(jiff::Timestamp::MAX)
 }

@@ -52,7 +52,7 @@ pub(super) fn prepare_inputs<'a>(
         && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
         && let Ok(room) = try_claim_space(cx, DiskRequest { folder, repo, bytes })?
     {
-        return Ok(CreateInputs { cone, weight: spare.weight() + way, spare: Some(spare), room });
+        return Ok(CreateInputs { cone, weight: spare.size() + way, spare: Some(spare), room });
     }
     let weight = provision::estimate_checkout(&cx.git, repo, base, cone)?;
     let room =
@@ -93,7 +93,7 @@ pub(super) fn check_out_files(
         if had_spare {
             drop(room);
             room =
-                provision::claim_space_for(cx, record, (weight + selection.wanted.weight()).bytes)?;
+                provision::claim_space_for(cx, record, (weight + selection.wanted.size()).bytes)?;
         }
         if cone.is_whole() {
             git.check_out(&record.base)?;
@@ -118,7 +118,7 @@ pub(super) fn check_out_files(
 
     drop(room);
     let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");
-    let weight = (!is_sparse).then(|| weight + selection.wanted.weight());
+    let weight = (!is_sparse).then(|| weight + selection.wanted.size());
     let leftovers = taken.map(|taken| (taken.provided, taken.written));
     Ok(CheckedOut { owned, config, selection, leftovers, weight })
 }
@@ -133,7 +133,7 @@ fn copy_crypt_keys(git: &Git, record: &TreeRecord, admin: &Path) -> Result<()> {
         return Ok(());
     };
     let found =
-        Scan::new(&from, ScanOptions::default()).at("read", &path)?.require_complete()?.found;
+        Scan::new(&from, ScanOptions::default()).at("read", &path)?.require_complete()?.entries;
     let keys: Vec<_> =
         found.into_iter().skip(1).filter_map(|key| Item::new(key.path, &key.stat, None)).collect();
     let to = admin.join(KEYS);

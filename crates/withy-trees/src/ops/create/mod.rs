@@ -46,7 +46,7 @@ pub struct Created {
 pub(crate) fn create_manual(cx: &Context, new: &NewTree, set_up: SetUp<'_>) -> Result<Created> {
     let repository = &new.source.repository;
     let selection = select_included(cx, repository)?;
-    let inputs = prepare_inputs(cx, repository, &new.base, &new.cone, selection.wanted.weight())?;
+    let inputs = prepare_inputs(cx, repository, &new.base, &new.cone, selection.wanted.size())?;
     let id = Id::random().cannot("make an id")?;
     let lease = locks::lease_new_tree(cx, &id)?;
     let token = new_token()?;
@@ -74,7 +74,7 @@ pub(crate) fn create_reserved(
     let repository = record.repository();
     let selection = FrozenIncludes::load(&cx.home, &record)?
         .map_or_else(|| select_included(cx, &repository), Ok)?;
-    let inputs = prepare_inputs(cx, &repository, &record.base, cone, selection.wanted.weight())?;
+    let inputs = prepare_inputs(cx, &repository, &record.base, cone, selection.wanted.size())?;
     let token = new_token()?;
     // There are fewer ports than places in the queue, so a job gets its ports only when it
     // starts.

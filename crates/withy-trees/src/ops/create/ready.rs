@@ -104,7 +104,7 @@ fn copy_included(
     written: Option<Time>,
     notes: &mut Notes,
 ) -> Result<IncludedFiles> {
-    let lacking = selection.wanted.weight().bytes.saturating_sub(has.weight().bytes);
+    let lacking = selection.wanted.size().bytes.saturating_sub(has.size().bytes);
     let _claim = provision::claim_space_for(cx, &owned.record, lacking)?;
     let git = owned.checkout(&cx.git_for(lease)).git;
     let (mut provided, skipped) = include::copy_selection(

@@ -52,20 +52,20 @@ impl Intent for RemoveIntent {
 pub(crate) fn preview(
     cx: &Context,
     lease: &Lease,
-    removal: &RemoveOptions<'_>,
+    options: &RemoveOptions<'_>,
 ) -> Result<(Preview, Option<Error>)> {
     let record = cx.record(lease.id())?;
-    let explain = |error| explain(error, &record, removal);
+    let explain = |error| explain(error, &record, options);
 
     if has_no_files(&record)? {
         return Ok((Preview::default(), None));
     }
     let owned = Owned::removable(record.clone()).map_err(explain)?;
     let inventory = snapshot::inventory_in_place(cx, lease, &owned).map_err(explain)?;
-    let in_use = ensure_unused_with(cx, record.clone(), removal).err();
+    let in_use = ensure_unused_with(cx, record.clone(), options).err();
     let refusal =
-        in_use.or(snapshot::select(&cx.settings, &inventory, &record, removal.ignored()).err());
-    let budget = (!removal.drop_ignored).then_some(u64::MAX);
+        in_use.or(snapshot::select(&cx.settings, &inventory, &record, options.ignored()).err());
+    let budget = (!options.drop_ignored).then_some(u64::MAX);
     Ok((inventory.select(&record, budget).preview, refusal.map(explain)))
 }
 
@@ -73,15 +73,14 @@ pub(crate) fn preview(
 pub(crate) fn remove_tree(
     cx: &Context,
     lease: &Lease,
-    removal: &RemoveOptions<'_>,
+    options: &RemoveOptions<'_>,
 ) -> Result<Removed> {
     let record = cx.record(lease.id())?;
 
-    let removed = if record.state.is_gone() && removal.discard {
+    let removed = if record.state.is_gone() && options.discard {
         discard_removed(cx, lease, &record)
     } else if has_no_files(&record)? {
-        // Its creator may have died before marking the directory. Remove it only if it is
-        // empty.
+        // Its creator may have died before marking the directory. Remove it only if it is empty.
         files::if_present(std::fs::remove_dir(&record.path))
             .or_debug("cannot remove the directory");
         let last = snapshot::list(&cx.home, &record.id)?.pop();
@@ -96,10 +95,10 @@ pub(crate) fn remove_tree(
         }
         Ok(Removed { snapshot: last, preview: Preview::default(), deleted_branch: false })
     } else {
-        let reason = if removal.discard { Reason::Discard } else { Reason::Rm };
-        remove_for(cx, lease, reason, removal, &|_, _| Ok(()))
+        let reason = if options.discard { Reason::Discard } else { Reason::Rm };
+        remove_for(cx, lease, reason, options, &|_, _| Ok(()))
     };
-    removed.map_err(|error| explain(error, &record, removal))
+    removed.map_err(|error| explain(error, &record, options))
 }
 
 /// Whether a tree has neither a directory nor git data: they were never created, or the user
@@ -125,16 +124,16 @@ pub(crate) fn remove_for(
     cx: &Context,
     lease: &Lease,
     reason: Reason,
-    removal: &RemoveOptions<'_>,
+    options: &RemoveOptions<'_>,
     final_check: FinalCheck<'_>,
 ) -> Result<Removed> {
-    let mut unused = ensure_unused_with(cx, cx.record(lease.id())?, removal)?;
+    let mut unused = ensure_unused_with(cx, cx.record(lease.id())?, options)?;
     let record = unused.owned.record.clone();
     journal::begin(&cx.store, lease, &RemoveIntent(unused.trash.clone()))?;
     crash::point("remove.intent");
 
     let commit = |unused: &mut UnusedTree| {
-        let (snapshot, preview) = move_to_trash(cx, lease, unused, reason, removal, final_check)?;
+        let (snapshot, preview) = move_to_trash(cx, lease, unused, reason, options, final_check)?;
         cx.store.transaction(|| {
             if matches!(reason, Reason::Gc | Reason::Close) {
                 require_released(&cx.record(&record.id)?)?;
@@ -205,8 +204,8 @@ pub(crate) fn recover(
     Ok(deleted_branch)
 }
 
-/// Deletes the tree's branch if it is at `tip` and not checked out. Returns whether the branch
-/// is gone.
+/// Deletes the tree's branch if it is at `tip` and not checked out. Returns whether the branch is
+/// gone.
 pub(super) fn delete_branch(
     home: &Home,
     git: &Git,
@@ -234,7 +233,7 @@ fn discard_removed(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<R
 }
 
 /// Adds to `error` what was not done, and which option would get past it.
-pub(crate) fn explain(error: Error, record: &TreeRecord, removal: &RemoveOptions<'_>) -> Error {
+pub(crate) fn explain(error: Error, record: &TreeRecord, options: &RemoveOptions<'_>) -> Error {
     let name = &record.name;
     let error = match error.code {
         Code::Removed => return error,
@@ -243,7 +242,7 @@ pub(crate) fn explain(error: Error, record: &TreeRecord, removal: &RemoveOptions
         }
         _ => error.during(format_args!("{name} was not removed")),
     };
-    let retry = if removal.discard { Verb::Discard } else { Verb::Rm }.on(record.handle());
+    let retry = if options.discard { Verb::Discard } else { Verb::Rm }.on(record.handle());
     match (error.code, &error.hint) {
         (Code::OverBudget, _) => error.hint(hint![
             "run ",

@@ -12,8 +12,8 @@ use crate::snapshot::{
 };
 use crate::tree::own_branch;
 
-/// Renames the tree into the trash and takes its snapshot there. The intent must already be in
-/// the journal.
+/// Renames the tree into the trash and takes its snapshot there. The intent must already be in the
+/// journal.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn move_to_trash(
     cx: &Context,
@@ -24,8 +24,8 @@ pub(crate) fn move_to_trash(
     final_check: FinalCheck<'_>,
 ) -> Result<(Option<Snapshot>, Preview)> {
     let UnusedTree { owned, trash, .. } = unused;
-    // Forcing would not help. On Windows, a failed rename is the only sign that the directory
-    // is in use.
+    // Forcing would not help. On Windows, a failed rename is the only sign that the directory is in
+    // use.
     let hint = if withy_os::IS_WINDOWS {
         "close the programs that use it, leave it in every shell, and try again"
     } else {
@@ -100,7 +100,7 @@ fn require_unchanged(inventory: &Inventory, git: &Git) -> Result<()> {
     if let Some(path) = scan.first_changed(watched.map(|(found, _)| found)) {
         return Err(if path.is_empty() { changed("its directory") } else { changed(path) });
     }
-    if admin.first_changed(admin.found.iter()).is_some() || git.head()? != inventory.head {
+    if admin.first_changed(admin.entries.iter()).is_some() || git.head()? != inventory.head {
         return Err(changed("its HEAD or index"));
     }
     Ok(())

@@ -83,7 +83,7 @@ impl Intent for PutBackIntent {
 
 /// Moves a tree's admin directory out of `worktrees`, if it is still there.
 pub(crate) fn unregister(home: &Home, git: &Git, record: &TreeRecord, trash: &Trash) -> Result<()> {
-    let _administering = lock_worktrees(home, git, &record.repo)?;
+    let _lock = lock_worktrees(home, git, &record.repo)?;
     let admin = admin_path(record, &trash.proof);
     let to = trash.admin(record);
     if files::exists(&to)? || !has_token(&admin, &trash.proof) {
@@ -126,8 +126,8 @@ pub(crate) fn empty_trash_of(cx: &Context, lease: &Lease) -> Result<bool> {
 fn require_no_processes(record: &TreeRecord, trash: &Trash) -> Result<()> {
     let dir = trash.path.as_path();
     // An unmounted disk must not be mistaken for trash that someone has emptied.
-    for place in [&dir.with_file_name(""), &record.repo] {
-        Dir::open(place).at("open", place)?;
+    for path in [&dir.with_file_name(""), &record.repo] {
+        Dir::open(path).at("open", path)?;
     }
     let mut exempt = withy_os::self_and_ancestors().cannot("read the process table")?;
     exempt.extend_from_slice(&trash.exempt);
@@ -144,22 +144,21 @@ fn verify(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
     let stat_cache = manifest.read_stat_cache(&object_store)?;
 
     let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
-    // Files are about to be deleted, so list every directory instead of trusting the stat
-    // cache.
+    // Files are about to be deleted, so list every directory instead of trusting the stat cache.
     let options = ScanOptions {
         stat_cache: stat_cache.as_ref(),
         skip: Some(&skip),
         ..ScanOptions::unlocking()
     };
     if let Some(scan) = scan(trash.path.as_path(), options)? {
-        compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
+        compare(&scan, &scan.entries.iter().collect::<Vec<_>>(), &manifest.files)?;
         if scan.unchanged != manifest.unchanged {
             return Err(Error::failed(Code::Changed, "a file was deleted after the snapshot"));
         }
     }
     if let Some(scan) = scan(&trash.admin(record), ScanOptions::unlocking())? {
-        let found = scan.found.iter().filter(|found| !found.is_special());
-        compare(&scan, &found.collect::<Vec<_>>(), &manifest.admin.files)?;
+        let entry = scan.entries.iter().filter(|entry| !entry.is_special());
+        compare(&scan, &entry.collect::<Vec<_>>(), &manifest.admin.files)?;
     }
     // Content that is not stored yet is linked from the trash before that is deleted.
     let stored: HashSet<_> =
@@ -185,8 +184,8 @@ fn verify(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
         None => return Err(Error::failed(Code::Changed, "the snapshot's refs were deleted")),
     }
     // Git does not sync loose objects, which the agent's commits consist of.
-    for place in [cx.home.path(), &record.repo] {
-        Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+    for path in [cx.home.path(), &record.repo] {
+        Dir::open(path).and_then(|dir| dir.sync_volume()).at("sync", path)?;
     }
     Ok(())
 }
@@ -204,12 +203,12 @@ fn delete(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
     if let Some(digest) = trash.manifest {
         let object_store = ObjectStore::open(&cx.home)?;
         let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
-        for (place, saved) in [(dir, &manifest.files), (&admin, &manifest.admin.files)] {
+        for (path, saved) in [(dir, &manifest.files), (&admin, &manifest.admin.files)] {
             if saved
                 .iter()
                 .filter_map(|saved| saved.digest())
                 .any(|digest| !object_store.has(digest))
-                && let Some(scan) = scan(place, ScanOptions::unlocking())?
+                && let Some(scan) = scan(path, ScanOptions::unlocking())?
             {
                 store_deferred(&scan, saved, &object_store)?;
             }
@@ -297,9 +296,9 @@ pub(crate) fn finish_put_back(
     journal::finish(&cx.store, lease, || Ok(()))
 }
 
-/// Scans `place` if it exists. Fails unless everything can be read.
-fn scan(place: &Path, options: ScanOptions<'_>) -> Result<Option<Scan>> {
+/// Scans `path` if it exists. Fails unless everything can be read.
+fn scan(path: &Path, options: ScanOptions<'_>) -> Result<Option<Scan>> {
     let scan =
-        files::if_present(Dir::open(place)).at("open", place)?.map(|dir| Scan::new(&dir, options));
-    scan.map(|scan| scan.at("read", place)?.require_complete()).transpose()
+        files::if_present(Dir::open(path)).at("open", path)?.map(|dir| Scan::new(&dir, options));
+    scan.map(|scan| scan.at("read", path)?.require_complete()).transpose()
 }

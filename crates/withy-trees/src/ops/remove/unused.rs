@@ -51,8 +51,8 @@ pub(super) fn ensure_unused_with(
     Ok(UnusedTree { trash: Trash::new(&owned, exempt)?, owned, _no_visitors: no_visitors })
 }
 
-/// Refuses to remove a tree that holds the commits of other trees: those created from a
-/// repository inside it, or from a submodule, whose git data is in its `admin` directory.
+/// Refuses to remove a tree that holds the commits of other trees: those created from a repository
+/// inside it, or from a submodule, whose git data is in its `admin` directory.
 fn require_no_dependants(store: &Store, path: &Path, admin: &Path) -> Result<()> {
     let mut trees = store.live_trees_of_repos_in(path)?;
     trees.extend(store.live_trees_of_repos_in(admin)?);

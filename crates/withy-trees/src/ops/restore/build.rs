@@ -49,7 +49,7 @@ pub(super) fn build(
     files::create_parent(&admin)?;
     let stat_cache = manifest.read_stat_cache(object_store)?;
 
-    let tracked = stat_cache.as_ref().map_or(SizeEstimate::default(), StatCache::weight);
+    let tracked = stat_cache.as_ref().map_or(SizeEstimate::default(), StatCache::size);
     let git = git.in_worktree(&record.repo, &dir);
     // A rewind takes no spare: a reverted file must look newer than the current build caches.
     let from_spare = match (&stat_cache, &restore.replaces) {
@@ -104,8 +104,8 @@ pub(super) fn build(
     Ok((Built { proof, stat_cache: new_cache?, is_indexed }, spare_contents))
 }
 
-/// Unpacks the snapshot into a spare at `path`. On any failure, returns `None` and may leave
-/// files there.
+/// Unpacks the snapshot into a spare at `path`. On any failure, returns `None` and may leave files
+/// there.
 fn unpack_into_spare<'a>(
     cx: &Context,
     record: &TreeRecord,
@@ -119,23 +119,23 @@ fn unpack_into_spare<'a>(
     let spare = find_spare(cx, repo, parent)?;
     let mut overlap =
         Overlap::find(stat_cache, &manifest.unchanged, spare.stat_cache(object_store)?)?;
-    let lacking = stat_cache.weight().bytes.saturating_sub(overlap.weight().bytes);
+    let missing = stat_cache.size().bytes.saturating_sub(overlap.size().bytes);
     let bytes =
-        (spare.bytes_to_write(SizeEstimate::default()) + lacking).saturating_add(snapshot.bytes);
+        (spare.bytes_to_write(SizeEstimate::default()) + missing).saturating_add(snapshot.bytes);
     let _room = try_claim_space(cx, DiskRequest { folder: parent, repo, bytes }).ok()?.ok()?;
     let (mut provided, written) = take_spare_files(cx, spare, path, object_store, &mut overlap)?;
 
-    // Keep only what is already correct: a crash may prevent the tree from being provisioned
+    // Keep only what is already correct: a crash may prevent the included files from being copied
     // again.
-    let had = include::provided(&cx.home, &snapshot.tree)
-        .or_debug("cannot read the provisioned files")?;
-    let paths = provided.groups.iter().map(|bundle| bundle.path.clone());
+    let had =
+        include::provided(&cx.home, &snapshot.tree).or_debug("cannot read the included files")?;
+    let paths = provided.groups.iter().map(|group| group.path.clone());
     let paths = paths.filter(|path| manifest.skipped.contains(path) && had.group(path).is_some());
     let wanted =
         include::select_paths(cx, &record.source, paths.collect()).unwrap_or_default().wanted;
     let root = Dir::open(path).or_debug("cannot open the spare")?;
     provided.retain_whole(&wanted, &root);
-    overlap.keep_dirs = provided.groups.iter().map(|bundle| bundle.path.clone()).collect();
+    overlap.keep_dirs = provided.groups.iter().map(|group| group.path.clone()).collect();
     let unpacked = unpack(manifest, Some(stat_cache), &root, Some(&overlap), git, object_store)
         .or_debug("cannot restore into the spare")?;
     Some((unpacked, Some((provided, written))))
@@ -160,12 +160,12 @@ fn update_index(
         let position = cursor.advance_to(&file.path);
         let is_blob =
             |&at: &usize| cached[at].is_some_and(|cached| stat_cache.object(cached) == file.object);
-        let weight = SizeEstimate::of_file(position.map_or(0, |at| scan.found[at].stat.size));
+        let size = SizeEstimate::of_file(position.map_or(0, |at| scan.entries[at].stat.size));
         if let Some(at) = position.filter(is_blob) {
-            known = known + weight;
-            return Restamp::To(scan.found[at].stat);
+            known = known + size;
+            return Restamp::To(scan.entries[at].stat);
         }
-        unknown = unknown + weight;
+        unknown = unknown + size;
         // Rewriting the index advances its mtime, which must not hide an edit made in the same
         // second as the original.
         if file.stat.modified().seconds.unsigned_abs() >= second {

@@ -1,4 +1,5 @@
-//! Restoring when the tree's repository is gone: into another clone of it, or into a plain directory.
+//! Restoring when the tree's repository is gone: into another clone of it, or into a plain
+//! directory.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -53,8 +54,8 @@ pub(crate) fn find_in_clone(
     Ok(Some(moved))
 }
 
-/// Saves the paths from [`find_in_clone`], if the tree is removed. A live tree's files
-/// stay tied to their original repository.
+/// Saves the paths from [`find_in_clone`], if the tree is removed. A live tree's files stay tied to
+/// their original repository.
 pub(crate) fn move_to_clone(cx: &Context, lease: &Lease, moved: &TreeRecord) -> Result<()> {
     let record = cx.record(lease.id())?;
     if record.state.is_gone()

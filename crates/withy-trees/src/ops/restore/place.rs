@@ -65,7 +65,7 @@ pub(super) fn finish_restore(
         crash::point("restore.unregistered");
     }
 
-    let administering = lock_worktrees(&cx.home, &git, &record.repo)?;
+    let locked_git = lock_worktrees(&cx.home, &git, &record.repo)?;
     Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
     if let Some((_, commit)) =
         built.stat_cache.as_ref().filter(|(_, commit)| *commit != record.base)
@@ -89,7 +89,7 @@ pub(super) fn finish_restore(
         files::rename(&dir, &record.path)?;
         crash::point("restore.placed");
     }
-    drop(administering);
+    drop(locked_git);
 
     // Only for speed: with stale stat data, git would read every file every time.
     if !built.is_indexed {
@@ -99,8 +99,8 @@ pub(super) fn finish_restore(
             .or_warn("cannot refresh the index");
     }
     if let Some(fork) = &restore.fork {
-        let provided = include::provided(&cx.home, &fork.original)
-            .or_warn("cannot read the provisioned files");
+        let provided =
+            include::provided(&cx.home, &fork.original).or_warn("cannot read the included files");
         include::set_provided(&cx.home, &record.id, &provided.unwrap_or_default())?;
     }
     snapshot::set_stat_cache(&cx.home, &record.id, built.stat_cache.map(|(digest, _)| digest))?;
@@ -111,8 +111,7 @@ pub(super) fn finish_restore(
     })
 }
 
-/// Moves the caches of the replaced tree into the rewound one, since a rewind is only about
-/// work.
+/// Moves the caches of the replaced tree into the rewound one, since a rewind is only about work.
 fn move_caches(home: &Home, record: &TreeRecord, trash: &Trash, to: &Path) -> Result<()> {
     let (Some(replaced), Ok(from), Ok(to)) = (
         snapshot::find(home, &record.id, &trash.id)?,
@@ -122,8 +121,8 @@ fn move_caches(home: &Home, record: &TreeRecord, trash: &Trash, to: &Path) -> Re
         return Ok(());
     };
     let skipped = snapshot::read_manifest(&replaced, &ObjectStore::open(home)?)?.skipped;
-    // A cache that contains a repository is part of the snapshot, and must stay in the trash to
-    // be verified.
+    // A cache that contains a repository is part of the snapshot, and must stay in the trash to be
+    // verified.
     let caches = replaced
         .dropped
         .iter()

@@ -39,7 +39,8 @@ pub(crate) fn snapshot_to_restore(
     }
 }
 
-/// Like [`snapshot_to_restore`], for a fork or an export. For a live tree, the default is its last snapshot.
+/// Like [`snapshot_to_restore`], for a fork or an export. For a live tree, the default is its last
+/// snapshot.
 pub(crate) fn snapshot_to_copy(
     cx: &Context,
     record: &TreeRecord,

@@ -44,12 +44,12 @@ pub(super) fn relink(
             continue;
         };
         let dir = split_path(&file.path).0;
-        let place = record.path.join(withy_os::raw::path(dir));
+        let path = record.path.join(withy_os::raw::path(dir));
         let is_named =
             |nested: &&SavedAdminDir| old_worktrees.join(nested.name.as_path()) == target;
         if let Some(nested) = manifest.nested_worktrees.iter().find(is_named) {
             let admin =
-                register_nested_worktree(git, record, restore, nested, &place, object_store)?;
+                register_nested_worktree(git, record, restore, nested, &path, object_store)?;
             links.extend((admin != target).then_some((dir, admin)));
         } else if has_moved && dir.is_empty() {
             links.push((dir, new_admin.clone()));
@@ -57,15 +57,14 @@ pub(super) fn relink(
             && let Ok(module) = target.strip_prefix(&old_admin)
             && built_admin.join(module).join("config").is_file()
         {
-            git.set_work_tree(&built_admin.join(module), &place)?;
+            git.set_work_tree(&built_admin.join(module), &path)?;
             links.push((dir, new_admin.join(module)));
         }
     }
     links.iter().try_for_each(|(dir, admin)| point_at(&built_dir, dir, admin, manifest))
 }
 
-/// Points the `.git` file in the tree's `subdir` at `admin`, even through read-only
-/// directories.
+/// Points the `.git` file in the tree's `subdir` at `admin`, even through read-only directories.
 fn point_at(tree: &Path, subdir: &[u8], admin: &Path, manifest: &Manifest) -> Result<()> {
     let is_on_the_way =
         |path: &[u8]| withy_os::raw::path(subdir).starts_with(withy_os::raw::path(path));
@@ -116,19 +115,19 @@ fn retarget_fork(
     Ok(())
 }
 
-/// Returns the admin directory for the nested worktree that will be at `place`. Reuses git's
+/// Returns the admin directory for the nested worktree that will be at `path`. Reuses git's
 /// existing one, or creates one if git has pruned it or this is a fork.
 fn register_nested_worktree(
     git: &Git,
     record: &TreeRecord,
     restore: &RestoreIntent,
     nested: &SavedAdminDir,
-    place: &Path,
+    path: &Path,
     object_store: &ObjectStore,
 ) -> Result<PathBuf> {
     let worktrees = admin_root(&record.repo);
     let former = worktrees.join(nested.name.as_path());
-    let is_its_own = |admin: &Path| gitlink::registered_worktree(admin).as_deref() == Some(place);
+    let is_its_own = |admin: &Path| gitlink::registered_worktree(admin).as_deref() == Some(path);
     let admin = if is_its_own(&former) || (restore.fork.is_none() && !files::exists(&former)?) {
         former
     } else {
@@ -142,7 +141,7 @@ fn register_nested_worktree(
     files::remove_dir_all(&built)?;
     snapshot::unpack_admin(nested, &built, object_store)?;
     git.migrate_ref_format(&built, &record.repo, &record.base)?;
-    gitlink::point_back(&built, place)?;
+    gitlink::point_back(&built, path)?;
     let git = git.in_git_dir(&built);
     // Its branch stays with the original.
     if restore.fork.is_some()

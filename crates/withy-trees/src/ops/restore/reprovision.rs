@@ -29,7 +29,8 @@ impl Intent for Reinstall {
     const OPERATION: &str = "reinstall";
 }
 
-/// Copies the included files into a restored tree, and sets it up. The tree stays even if that fails.
+/// Copies the included files into a restored tree, and sets it up. The tree stays even if that
+/// fails.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(super) fn reprovision(
     cx: &Context,
@@ -69,8 +70,8 @@ fn recreate_dropped(
     let owned = Owned::usable(record.clone())?;
     let manifest = snapshot::read_manifest(snapshot, &ObjectStore::open(&cx.home)?)?;
     let edits = &manifest.extras.edits;
-    let lacking = paths_to_recreate(restored, snapshot, &manifest, &owned);
-    if !lacking.is_empty() {
+    let missing = paths_to_recreate(restored, snapshot, &manifest, &owned);
+    if !missing.is_empty() {
         let may_install =
             may_have_script(record) || !include::provided(&cx.home, &record.id)?.groups.is_empty();
         let reinstall = (may_install && !edits.is_empty())
@@ -80,14 +81,14 @@ fn recreate_dropped(
             remove_edits(&manifest, &owned.dir);
             crash::point("restore.withdrawn");
         }
-        let ready = create::make_ready_again(cx, lease, &lacking, spare_contents, set_up);
+        let ready = create::make_ready_again(cx, lease, &missing, spare_contents, set_up);
         let recorded = include::provided(&cx.home, &record.id).and_then(|provided| {
             record_installed(cx, &owned, provided.paths(), |path| manifest.file(path).is_some())
         });
         reinstall.map_or(Ok(()), |reinstall| reinstall.finish(cx, lease))?;
         notes = ready.and_then(|notes| recorded.map(|()| notes))?;
         if restored.replaced.is_some() && !may_install {
-            let paths = format_paths(&lacking);
+            let paths = format_paths(&missing);
             notes.warnings.push(format!("install its dependencies again: {paths}"));
         }
     }

@@ -57,12 +57,12 @@ pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<F
     };
     let unignored = unignored.into_iter().collect();
     let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
-    let weight = wanted.weight();
+    let weight = wanted.size();
     let mut groups = wanted.groups;
     let mut total = 0u64;
-    groups.sort_by_cached_key(|group| group.weight().bytes);
+    groups.sort_by_cached_key(|group| group.size().bytes);
     for group in groups {
-        total = total.saturating_add(group.weight().bytes);
+        total = total.saturating_add(group.size().bytes);
         // An unreadable file fails the tree's creation, unless it is readable by then.
         if total <= MAX_FROZEN_BYTES
             && let Ok(contents) = group.items.iter().map(|item| read(&source, item)).collect()

@@ -13,7 +13,7 @@ use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
 use crate::base::{Home, IoContext, Item, ItemKind, Result, SizeEstimate, ancestors, files};
-use crate::snapshot::{Found, Scan, ScanOptions};
+use crate::snapshot::{Scan, ScanEntry, ScanOptions};
 
 /// The file name of the record, which includes its format number.
 pub(crate) const RECORD: &str = "provided.1";
@@ -60,8 +60,8 @@ impl IncludedFiles {
         self.groups.iter().map(|copied| &copied.path)
     }
 
-    pub(crate) fn weight(&self) -> SizeEstimate {
-        self.groups.iter().map(FileGroup::weight).sum()
+    pub(crate) fn size(&self) -> SizeEstimate {
+        self.groups.iter().map(FileGroup::size).sum()
     }
 
     pub(crate) fn has(&self, path: &[u8]) -> bool {
@@ -145,15 +145,17 @@ impl IncludedFiles {
 
     /// Lists everything in `directory` of `tree`, as if it had been copied there.
     pub(crate) fn of_folder(tree: &Dir, directory: &Bytes) -> io::Result<Self> {
-        let found =
-            Scan::new(&tree.descend(directory)?, ScanOptions::default())?.found.into_iter().skip(1);
+        let found = Scan::new(&tree.descend(directory)?, ScanOptions::default())?
+            .entries
+            .into_iter()
+            .skip(1);
         let items = found.filter_map(|it| Item::new(directory.join(&it.path), &it.stat, it.target));
         Ok(Self { groups: vec![FileGroup { path: directory.clone(), items: items.collect() }] })
     }
 }
 
 impl FileGroup {
-    pub(crate) fn weight(&self) -> SizeEstimate {
+    pub(crate) fn size(&self) -> SizeEstimate {
         self.items.iter().map(|item| SizeEstimate::of_file(item.size())).sum()
     }
 
@@ -170,15 +172,15 @@ impl FileGroup {
 
     /// Returns whether `tree` has this directory, with exactly these entries.
     fn is_in(&self, tree: &Dir) -> bool {
-        let is_same = |(item, found): (&Item, &Found)| {
+        let is_same = |(item, found): (&Item, &ScanEntry)| {
             item.path.ends_with(&found.path)
                 && (found.stat.kind != Kind::File
                     || (item.size(), item.modified) == (found.stat.size, found.stat.modified))
         };
         tree.descend(&self.path).and_then(|dir| Scan::new(&dir, ScanOptions::default())).is_ok_and(
             |scan| {
-                scan.found.len() == self.items.len()
-                    && self.items.iter().zip(&scan.found).all(is_same)
+                scan.entries.len() == self.items.len()
+                    && self.items.iter().zip(&scan.entries).all(is_same)
             },
         )
     }

@@ -154,7 +154,7 @@ fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(FileGroup, Vec<Stri
                 let full =
                     |inner: &Bytes| if inner.is_empty() { path.clone() } else { path.join(inner) };
                 entries.extend(
-                    scan.found
+                    scan.entries
                         .into_iter()
                         .map(|found| (full(&found.path), found.stat, found.target)),
                 );

@@ -30,8 +30,8 @@ pub(super) struct SpareSpec {
     pub(super) trees_dir: PathBuf,
     pub(super) commit: Oid,
     pub(super) tracked: SizeEstimate,
-    /// The large directories to provision. Small files, where secrets live, are copied only into a
-    /// real tree.
+    /// The large included directories. Small files, where secrets live, are copied only into a real
+    /// tree.
     pub(super) selection: Selection,
     source: Dir,
     settings_digest: Digest,
@@ -63,22 +63,21 @@ pub(super) fn spec(cx: &Context, repository: &Repository) -> Result<SpareSpec> {
         .resolve_commit("HEAD")?
         .ok_or_else(|| no_spares("it has no commits"))?;
     let mut selection = select_included(cx, repository)?;
-    let is_large =
-        |bundle: &FileGroup| bundle.weight().files >= 100 || bundle.weight().bytes >= 10 << 20;
+    let is_large = |group: &FileGroup| group.size().files >= 100 || group.size().bytes >= 10 << 20;
     let source = Dir::open(repository.root()).at("open", repository.root())?;
     if source.timestamps() == Timestamps::InMemory {
         // Nothing would show that a copy has gone stale.
         selection.wanted.groups.clear();
     }
-    // Skip a bundle whose parent is untracked: if the bundle went stale, the parent would be
-    // left behind.
+    // Skip a directory whose parent is untracked: if it went stale, the parent would be left
+    // behind.
     let mut kept = Vec::new();
-    for bundle in std::mem::take(&mut selection.wanted.groups) {
-        if is_large(&bundle)
-            && bundle.is_writable_dir()
-            && git.in_git_dir(&repo).has_dir(&commit, split_path(&bundle.path).0)?
+    for group in std::mem::take(&mut selection.wanted.groups) {
+        if is_large(&group)
+            && group.is_writable_dir()
+            && git.in_git_dir(&repo).has_dir(&commit, split_path(&group.path).0)?
         {
-            kept.push(bundle);
+            kept.push(group);
         }
     }
     selection.wanted.groups = kept;
@@ -149,7 +148,7 @@ pub(super) fn refresh(home: &Home, entry: &SpareEntry, spec: &SpareSpec) -> Resu
     mark_ready_or_discard(home, spare.locked, built)
 }
 
-/// Adds the provisioned files and the stat cache to a checkout of the spec's commit.
+/// Adds the included files and the stat cache to a checkout of the spec's commit.
 fn complete(
     home: &Home,
     locked: &LockedSpare,
@@ -157,8 +156,8 @@ fn complete(
     has: IncludedFiles,
     written: Time,
 ) -> Result<SpareState> {
-    // Wait for the next second: git rereads every file modified in the same second as its
-    // index. This also ensures that a later change to a provisioned file shows in its ctime.
+    // Wait for the next second: git rereads every file modified in the same second as its index.
+    // This also ensures that a later change to a included file shows in its ctime.
     let into_the_second =
         Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
     thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
@@ -184,7 +183,7 @@ fn complete(
         contents: None,
         written,
         tracked: spec.tracked,
-        provided: provided.weight(),
+        provided: provided.size(),
     })
 }
 
@@ -197,8 +196,8 @@ pub(super) fn mark_ready_or_discard(
     let mark_ready = |mut state: SpareState| {
         state.contents = Some(contents(&locked.entry)?);
         // After a power cut, an index could vouch for files that never reached the disk.
-        for place in [locked.entry.path(), &locked.entry.data] {
-            Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+        for path in [locked.entry.path(), &locked.entry.data] {
+            Dir::open(path).and_then(|dir| dir.sync_volume()).at("sync", path)?;
         }
         files::write_json(&locked.entry.data.join("stock.json"), &state)?;
         crash::point("spare.shelved");
@@ -213,7 +212,7 @@ fn contents(entry: &SpareEntry) -> Result<Digest> {
     let scan = Scan::new(&entry.open()?, ScanOptions::default())
         .at("read", entry.path())?
         .require_complete()?;
-    let entries = scan.found.iter().skip(1);
+    let entries = scan.entries.iter().skip(1);
     let stamps: Vec<_> =
         entries.map(|found| (&found.path, found.stat.id.inode, found.stat.changed)).collect();
     Digest::of_value(&stamps).cannot("describe a spare")

@@ -14,7 +14,8 @@ pub(super) fn no_spares(why: &str) -> Error {
     Error::refused(Code::NoSpares, format!("this repository gets no spares: {why}"))
 }
 
-/// Refuses an index in which a file has a filter that may depend on the path, the branch or the time.
+/// Refuses an index in which a file has a filter that may depend on the path, the branch or the
+/// time.
 pub(super) fn require_pure_filters(git: &Git) -> Result<()> {
     // Check the config first, which is much faster: a filter that it does not define does nothing.
     if git.config()?.filters().all(|name| PURE_FILTERS.iter().any(|pure| pure.as_bytes() == name)) {

@@ -14,8 +14,12 @@ use crate::snapshot::{self, Digest, ObjectStore, Scan, ScanOptions};
 #[tracing::instrument(name = "duplicate_template", level = "debug", skip_all)]
 pub(super) fn duplicate(cx: &Context, template: &Spare) -> Result<Spare> {
     let original = &template.locked.entry;
-    let locked =
-        begin_spare(cx, original.place.repo.as_path(), &original.path().with_file_name(""), false)?;
+    let locked = begin_spare(
+        cx,
+        original.location.repo.as_path(),
+        &original.path().with_file_name(""),
+        false,
+    )?;
     let fill = || {
         let stat_cache = match template.state.dir_id.subvolume {
             Some(_) => snapshot_subvolume(template, &locked)?,
@@ -33,8 +37,8 @@ pub(super) fn duplicate(cx: &Context, template: &Spare) -> Result<Spare> {
     }
 }
 
-/// Clones each file. The clones have new inodes and ctimes, so their index and stat cache must
-/// be updated. Otherwise git would read every file, which takes longer than a checkout.
+/// Clones each file. The clones have new inodes and ctimes, so their index and stat cache must be
+/// updated. Otherwise git would read every file, which takes longer than a checkout.
 fn clone_files(cx: &Context, template: &Spare, target: &LockedSpare) -> Result<Digest> {
     let original = &template.locked.entry;
     let new = &target.entry;
@@ -49,14 +53,14 @@ fn clone_files(cx: &Context, template: &Spare, target: &LockedSpare) -> Result<D
     for file in files.iter().filter(|file| file.object.is_some()) {
         cursor
             .advance_to(&file.path)
-            .filter(|&at| file.stat.matches(&before.found[at].stat))
+            .filter(|&at| file.stat.matches(&before.entries[at].stat))
             .ok_or_else(changed)?;
     }
 
     fs::create_dir(new.path()).at("create", new.path())?;
-    let items = before.found.into_iter().skip(1);
+    let items = before.entries.into_iter().skip(1);
     let items: Vec<_> =
-        items.filter_map(|found| Item::new(found.path, &found.stat, found.target)).collect();
+        items.filter_map(|entry| Item::new(entry.path, &entry.stat, entry.target)).collect();
     let to = new.open()?;
     let copier = Copier::new().cannot("read the umask")?;
     copy(&items, b"", (&from, &to), &copier, cx.git.cancel())?;
@@ -66,7 +70,7 @@ fn clone_files(cx: &Context, template: &Spare, target: &LockedSpare) -> Result<D
     let mut cursor = after.cursor();
     let decide = |file: &IndexedFile<'_>| {
         let position = file.object.and(cursor.advance_to(&file.path));
-        position.map_or(Restamp::Keep, |at| Restamp::To(after.found[at].stat))
+        position.map_or(Restamp::Keep, |at| Restamp::To(after.entries[at].stat))
     };
     withy_os::file::write(new.index(), restamp(&index, id_len, decide).ok_or_else(changed)?)
         .at("write", &new.index())?;

@@ -17,7 +17,7 @@ mod take;
 
 pub use build::Method;
 pub(crate) use pool::{
-    Spare, SpareContents, find_spare, free_spares_on, spare_folders, spare_stat_caches,
+    Spare, SpareContents, find_spare, free_spares_on, spare_dirs, spare_stat_caches,
 };
 pub use refill::Warmed;
 pub(crate) use refill::{expire_spares, is_refill_due, maintain_spares, request_spares, warm};

@@ -22,7 +22,7 @@ const CHECKOUT_CONFIG_FILES: &[&[u8]] = &[b".gitattributes", b".lfsconfig"];
 /// This many files may always differ. In a large checkout, up to a quarter may.
 const MIN_CHANGED_FILES_LIMIT: u64 = 200;
 
-/// What a tree inherits from its spare: the provisioned files, and when the checkout was written.
+/// What a tree inherits from its spare: the included files, and when the checkout was written.
 pub(crate) type SpareContents = Option<(IncludedFiles, Time)>;
 
 /// A spare or template as it was listed. It may change at any moment.
@@ -31,7 +31,7 @@ pub(crate) struct SpareEntry {
     pub(super) id: Id,
     /// Its data directory in the home.
     pub(super) data: PathBuf,
-    pub(super) place: SpareLocation,
+    pub(super) location: SpareLocation,
     /// Present only while it is ready.
     pub(super) state: Option<SpareState>,
 }
@@ -81,7 +81,7 @@ pub(super) struct SpareState {
 
 impl SpareEntry {
     pub(super) fn path(&self) -> &Path {
-        self.place.path.as_path()
+        self.location.path.as_path()
     }
 
     pub(super) fn index(&self) -> PathBuf {
@@ -98,7 +98,7 @@ impl SpareEntry {
 
     /// Whether it belongs to `repo` and is in the directory `parent`.
     pub(super) fn is_for(&self, repo: &Path, parent: &Path) -> bool {
-        self.place.repo.as_path() == repo && self.path().parent() == Some(parent)
+        self.location.repo.as_path() == repo && self.path().parent() == Some(parent)
     }
 
     /// Whether the directory at its path is the one that `state` describes.
@@ -134,7 +134,7 @@ impl LockedSpare {
 
 impl Spare {
     /// The size of its tracked files.
-    pub(crate) fn weight(&self) -> SizeEstimate {
+    pub(crate) fn size(&self) -> SizeEstimate {
         self.state.tracked
     }
 
@@ -142,10 +142,10 @@ impl Spare {
         object_store.value(self.state.stat_cache).or_warn("cannot read the stat cache of a spare")
     }
 
-    /// Estimates how much a tree made from this spare writes, if its provisioned files have the
-    /// size `wanted`.
+    /// Estimates how much a tree made from this spare writes, if its included files have the size
+    /// `wanted`.
     pub(crate) fn bytes_to_write(&self, wanted: SizeEstimate) -> u64 {
-        if self.locked.entry.place.is_template {
+        if self.locked.entry.location.is_template {
             (self.state.tracked + wanted).bytes
         } else {
             wanted.bytes.saturating_sub(self.state.provided.bytes)
@@ -191,7 +191,7 @@ impl SpareState {
                 ancestors(path).any(|up| up == copied) || ancestors(copied).any(|up| up == path)
             };
             !CHECKOUT_CONFIG_FILES.contains(&split_path(path).1)
-                && !provided.groups.iter().any(|bundle| overlaps(&bundle.path))
+                && !provided.groups.iter().any(|group| overlaps(&group.path))
         };
         let changes = git.changes(&self.commit, commit).or_debug("cannot compare the spare")?;
         let is_near = changes.len() as u64 <= MIN_CHANGED_FILES_LIMIT.max(self.tracked.files / 4);
@@ -214,34 +214,34 @@ pub(crate) fn find_spare(cx: &Context, repo: &Path, parent: &Path) -> Option<Spa
     }
     let mut all = list_spares(&cx.home).or_warn("cannot list the spares")?;
     all.retain(|entry| entry.state.is_some() && entry.is_for(repo, parent));
-    all.sort_by_key(|entry| entry.place.is_template);
+    all.sort_by_key(|entry| entry.location.is_template);
     all.iter().find_map(|entry| {
-        let sharing = if entry.place.is_template { Sharing::Shared } else { Sharing::Exclusive };
+        let sharing = if entry.location.is_template { Sharing::Shared } else { Sharing::Exclusive };
         try_lock_spare(&cx.home, &entry.id, sharing).or_warn("cannot lock a spare")??.into_spare()
     })
 }
 
-/// Deletes the unused spares on the volume of `place`, and returns whether there were any. If
+/// Deletes the unused spares on the volume of `path`, and returns whether there were any. If
 /// `waits` is set, waits for running refills and deletes their spares too.
-pub(crate) fn free_spares_on(cx: &Context, place: &Path, waits: bool) -> Result<bool> {
-    let device = volume(place)?.0;
+pub(crate) fn free_spares_on(cx: &Context, path: &Path, waits: bool) -> Result<bool> {
+    let device = volume(path)?.0;
     let mut has_freed = false;
     for entry in list_spares(&cx.home)? {
         if volume(&entry.path().with_file_name("")).is_ok_and(|(other, _)| other == device) {
             let _no_refill =
-                waits.then(|| lock_refills(cx, entry.place.repo.as_path())).transpose()?;
+                waits.then(|| lock_refills(cx, entry.location.repo.as_path())).transpose()?;
             has_freed |= discard_if_free(&cx.home, &entry)?;
         }
     }
     if has_freed {
         // Some file systems count space as free only after their next commit.
-        Dir::open(&place.join(".")).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+        Dir::open(&path.join(".")).and_then(|dir| dir.sync_volume()).at("sync", path)?;
     }
     Ok(has_freed)
 }
 
 /// The directories of all spares and templates.
-pub(crate) fn spare_folders(home: &Home) -> Result<Vec<PathBuf>> {
+pub(crate) fn spare_dirs(home: &Home) -> Result<Vec<PathBuf>> {
     Ok(list_spares(home)?.iter().map(|entry| entry.path().into()).collect())
 }
 
@@ -270,10 +270,10 @@ fn spare_data(home: &Home, id: &Id) -> PathBuf {
 /// ready.
 pub(super) fn read_spare(home: &Home, id: &Id) -> Option<SpareEntry> {
     let data = spare_data(home, id);
-    let place = files::read_json(&data.join("place.json")).or_debug("cannot read a spare")??;
+    let location = files::read_json(&data.join("place.json")).or_debug("cannot read a spare")??;
     let state =
         files::read_json(&data.join("stock.json")).or_debug("cannot read a spare").flatten();
-    Some(SpareEntry { id: id.clone(), data, place, state })
+    Some(SpareEntry { id: id.clone(), data, location, state })
 }
 
 pub(super) fn try_lock_spare(
@@ -299,12 +299,12 @@ pub(super) fn begin_spare(
     let id = Id::random().cannot("make an id")?;
     let lock = cx.home.lock(&lock_name(&id), Sharing::Exclusive, cx.git.cancel())?;
     let name = format!(".{}-{id}", if is_template { "template" } else { "spare" });
-    let place =
+    let location =
         SpareLocation { repo: repo.into(), path: parent.join(name).as_path().into(), is_template };
     let data = spare_data(&cx.home, &id);
-    files::write_json(&data.join("place.json"), &place)?;
+    files::write_json(&data.join("place.json"), &location)?;
     crash::point("spare.begun");
-    Ok(LockedSpare { entry: SpareEntry { id, data, place, state: None }, lock: Arc::new(lock) })
+    Ok(LockedSpare { entry: SpareEntry { id, data, location, state: None }, lock: Arc::new(lock) })
 }
 
 pub(super) fn discard_if_free(home: &Home, entry: &SpareEntry) -> Result<bool> {

@@ -45,12 +45,12 @@ pub(crate) fn warm(cx: &Context, repository: &Repository) -> Result<Warmed> {
 
 /// Requests a refill after a tree of this `size` was created, if its repository has spares or
 /// should have them. A failure only makes later trees slower.
-pub(crate) fn request_spares(cx: &Context, repository: &Repository, weight: SizeEstimate) {
+pub(crate) fn request_spares(cx: &Context, repository: &Repository, size: SizeEstimate) {
     // Spares keep following the checkout that they were first made for.
     let warm = cx.store.warm_repositories().or_warn("cannot list the repositories with spares");
     let mut warm = warm.into_iter().flatten().map(|warm| warm.repository);
     let followed = warm.find(|warm| warm.common_dir == repository.common_dir);
-    if let Some(repository) = followed.as_ref().or(weight.is_slow().then_some(repository))
+    if let Some(repository) = followed.as_ref().or(size.is_slow().then_some(repository))
         && cx.settings.spares > 0
         && let Ok(umask) = withy_os::umask()
     {
@@ -101,7 +101,7 @@ pub(crate) fn expire_spares(cx: &Context) -> Result<()> {
     }
     let stays = |entry: &SpareEntry| {
         entry.state.is_some()
-            && wanted.iter().any(|warm| warm.repository.common_dir == entry.place.repo.as_path())
+            && wanted.iter().any(|warm| warm.repository.common_dir == entry.location.repo.as_path())
     };
     for id in ids.iter().filter(|id| !read_spare(&cx.home, id).is_some_and(|entry| stays(&entry))) {
         if let Some(locked) =
@@ -126,10 +126,11 @@ fn refill(cx: &Context, repository: &Repository) -> Result<Warmed> {
     }
 
     let mut spares = 0;
-    for entry in list_spares(&cx.home)?.iter().filter(|entry| entry.place.repo.as_path() == repo) {
-        spares += usize::from(entry.state.is_some() && !entry.place.is_template);
+    for entry in list_spares(&cx.home)?.iter().filter(|entry| entry.location.repo.as_path() == repo)
+    {
+        spares += usize::from(entry.state.is_some() && !entry.location.is_template);
         if entry.is_for(repo, &spec.trees_dir)
-            && (entry.place.is_template || spares <= cx.settings.spares)
+            && (entry.location.is_template || spares <= cx.settings.spares)
         {
             build::refresh(&cx.home, entry, &spec)?;
         } else {
@@ -138,11 +139,12 @@ fn refill(cx: &Context, repository: &Repository) -> Result<Warmed> {
     }
 
     let method = probe(&spec.trees_dir)?;
-    let bytes = (spec.tracked + spec.selection.wanted.weight()).bytes;
+    let bytes = (spec.tracked + spec.selection.wanted.size()).bytes;
     let mut attempts = 2 * cx.settings.spares + 2;
     loop {
-        let (templates, spares): (Vec<_>, Vec<_>) =
-            ready_spares(&cx.home, &spec)?.into_iter().partition(|entry| entry.place.is_template);
+        let (templates, spares): (Vec<_>, Vec<_>) = ready_spares(&cx.home, &spec)?
+            .into_iter()
+            .partition(|entry| entry.location.is_template);
         let has_template_if_needed = method == Method::Checkout || !templates.is_empty();
         // Trees may take spares as fast as they are made. Each of those trees requests its own
         // refill.

@@ -27,9 +27,9 @@ pub(crate) struct TakenSpare {
     _object_store: ObjectStore,
 }
 
-/// Replaces the empty worktree of `record` with `spare`, updated to the tree's base and with
-/// only the `wanted` provisioned files. [`Spare::update_cost`] must have accepted that base.
-/// When in doubt, returns `None` and leaves the worktree empty.
+/// Replaces the empty worktree of `record` with `spare`, updated to the tree's base and with only
+/// the `wanted` included files. [`Spare::update_cost`] must have accepted that base. When in doubt,
+/// returns `None` and leaves the worktree empty.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn take_spare(
     cx: &Context,
@@ -62,8 +62,7 @@ pub(crate) fn take_spare(
         crash::point("spare.swapped");
         move_index(&locked.entry.index(), &git_data.index())?;
     }
-    // The spare's path has the empty worktree after a swap, and otherwise the rest of the
-    // spare.
+    // The spare's path has the empty worktree after a swap, and otherwise the rest of the spare.
     discard_spare(&cx.home, locked)?;
     let SpareState { stat_cache, commit, written, .. } = state;
     Ok(is_swapped.then_some(TakenSpare {
@@ -75,13 +74,12 @@ pub(crate) fn take_spare(
     }))
 }
 
-/// Moves the files of `spare` to `place` as they are, and updates `overlap` to their stat
-/// cache.
+/// Moves the files of `spare` to `path` as they are, and updates `overlap` to their stat cache.
 #[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn take_spare_files(
     cx: &Context,
     spare: Spare,
-    place: &Path,
+    path: &Path,
     object_store: &ObjectStore,
     overlap: &mut Overlap,
 ) -> SpareContents {
@@ -91,7 +89,7 @@ pub(crate) fn take_spare_files(
         if spare.state.stat_cache != original_digest {
             overlap.use_copy(spare.stat_cache(object_store)?)?;
         }
-        files::rename(spare.locked.entry.path(), place).or_debug("cannot move the spare")?;
+        files::rename(spare.locked.entry.path(), path).or_debug("cannot move the spare")?;
         Some((spare.locked.entry.provided().ok()?, spare.state.written))
     };
     let taken = take();
@@ -102,7 +100,7 @@ pub(crate) fn take_spare_files(
 
 /// Marks `spare` as not ready and returns it. For a template, returns a copy instead.
 fn claim_spare(cx: &Context, mut spare: Spare) -> Result<Spare> {
-    if spare.locked.entry.place.is_template {
+    if spare.locked.entry.location.is_template {
         return duplicate::duplicate(cx, &spare);
     }
     spare.locked.mark_not_ready().map(|()| spare)

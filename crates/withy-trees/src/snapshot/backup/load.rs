@@ -29,9 +29,9 @@ pub(crate) fn load(
     if !backup.needs.iter().all(|commit| pinned.iter().any(|(_, oid)| oid == commit)) {
         if !missing_commits(git, backup)?.is_empty() {
             load(&backup.history(object_store)?)?;
-            let lacking = missing_commits(git, backup)?;
-            if !lacking.is_empty() {
-                return Err(missing_commits_error(repo, lacking));
+            let missing = missing_commits(git, backup)?;
+            if !missing.is_empty() {
+                return Err(missing_commits_error(repo, missing));
             }
             backup.needs.iter().try_for_each(|commit| git.check_connectivity(commit))?;
         }

@@ -10,7 +10,7 @@ use withy_os::{Attributes, Dir, Kind, split_path};
 
 use super::entry::{Content, SavedEntry};
 use crate::base::{IoContext, Result};
-use crate::snapshot::scan::{Found, Scan};
+use crate::snapshot::scan::{Scan, ScanEntry};
 
 /// Fewer files are not worth another thread.
 const MIN_FILES_PER_THREAD: usize = 64;
@@ -45,23 +45,23 @@ pub(crate) struct Extras {
 
 impl Extras {
     /// Reads the hard links and attributes of the `saved` entries of `scan`.
-    pub(crate) fn read(scan: &Scan, saved: &[&Found], edits: Edits) -> Result<Self> {
+    pub(crate) fn read(scan: &Scan, saved: &[&ScanEntry], edits: Edits) -> Result<Self> {
         let mut hard_links = BTreeMap::new();
         let mut first_names = HashMap::new();
-        for file in saved.iter().filter(|found| found.is_hard_linked()) {
+        for file in saved.iter().filter(|entry| entry.is_hard_linked()) {
             let first =
                 *first_names.entry((file.stat.id.inode, file.stat.mode)).or_insert(&file.path);
             if *first != file.path {
                 hard_links.insert(file.path.clone(), first.clone());
             }
         }
-        let read = |found: &&Found| {
-            let attributes = match found.stat.kind {
-                Kind::File => scan.with_file(found, withy_os::attributes),
-                _ => Ok(scan.dir_attributes.get(&found.path).cloned().unwrap_or_default()),
+        let read = |entry: &&ScanEntry| {
+            let attributes = match entry.stat.kind {
+                Kind::File => scan.with_file(entry, withy_os::attributes),
+                _ => Ok(scan.dir_attributes.get(&entry.path).cloned().unwrap_or_default()),
             };
-            let attributes = attributes.at("save", found.path.as_path())?;
-            Ok((!attributes.is_empty()).then(|| (found.path.clone(), attributes)))
+            let attributes = attributes.at("save", entry.path.as_path())?;
+            Ok((!attributes.is_empty()).then(|| (entry.path.clone(), attributes)))
         };
         let attributes: Vec<_> = if saved.len() < 2 * MIN_FILES_PER_THREAD {
             saved.iter().map(read).collect::<Result<_>>()?

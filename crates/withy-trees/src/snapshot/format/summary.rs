@@ -87,7 +87,7 @@ impl Snapshot {
         self.dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored)
     }
 
-    /// Whether the snapshot dropped files that provisioning or a setup script may bring back.
+    /// Whether the snapshot dropped files that the included files or a setup script may bring back.
     pub fn lacks_files(&self) -> bool {
         self.dropped.iter().any(|dropped| dropped.kind != DroppedKind::Special)
     }

@@ -50,9 +50,9 @@ impl AdminDir {
 
         // Submodules have their own object databases, which are saved in full.
         let own = scan
-            .found
+            .entries
             .iter()
-            .filter(|found| found.stat.kind == Kind::File && !found.path.starts_with(b"modules/"));
+            .filter(|entry| entry.stat.kind == Kind::File && !entry.path.starts_with(b"modules/"));
         for file in own {
             let place = path.join(file.path.as_path());
             let bytes = scan.read(file).at("read", &place)?;

@@ -19,11 +19,11 @@ const REFS: [&[u8]; 4] = [b"HEAD", b"packed-refs", b"refs/", b"logs/"];
 /// Returns the object ids in the refs and reflogs of each repository in `scan` that has alternates.
 pub(super) fn borrowed_ids(scan: &Scan, sample: &Oid) -> Result<BTreeSet<String>> {
     let mut ids = BTreeSet::new();
-    for git_dir in scan.found.iter().filter_map(|found| found.path.strip_suffix(ALTERNATES)) {
-        for found in &scan.found[scan.below(&Bytes::from(git_dir))] {
-            let inner = &found.path[git_dir.len() + 1..];
-            if found.stat.kind == Kind::File && REFS.iter().any(|start| inner.starts_with(start)) {
-                let text = scan.read(found).at("read", found.path.as_path())?;
+    for git_dir in scan.entries.iter().filter_map(|entry| entry.path.strip_suffix(ALTERNATES)) {
+        for entry in &scan.entries[scan.below(&Bytes::from(git_dir))] {
+            let inner = &entry.path[git_dir.len() + 1..];
+            if entry.stat.kind == Kind::File && REFS.iter().any(|start| inner.starts_with(start)) {
+                let text = scan.read(entry).at("read", entry.path.as_path())?;
                 ids.extend(full_ids(&text, sample));
             }
         }

@@ -44,14 +44,14 @@ pub(super) fn classify(
     git: &Git,
     rules: &[CacheRule],
 ) -> Result<Classification> {
-    let mut categories = vec![Category::Work; scan.found.len()];
+    let mut categories = vec![Category::Work; scan.entries.len()];
     for repository in repositories(scan) {
         categories[repository] = Category::Nested;
-        categories[scan.below(&scan.found[repository].path)].fill(Category::Nested);
+        categories[scan.below(&scan.entries[repository].path)].fill(Category::Nested);
     }
     // The root and its `.git` file are never ignored.
     let is_undecided = |categories: &[Category], at: usize| {
-        let path = &scan.found[at].path;
+        let path = &scan.entries[at].path;
         categories[at] == Category::Work
             && !path.is_empty()
             && &path[..] != b".git"
@@ -64,7 +64,7 @@ pub(super) fn classify(
     for cache in ignored_caches(scan, &undecided, git, rules)? {
         if categories[cache] == Category::Work {
             caches.push(cache);
-            for at in scan.below(&scan.found[cache].path).chain([cache]) {
+            for at in scan.below(&scan.entries[cache].path).chain([cache]) {
                 if categories[at] != Category::Nested {
                     categories[at] = Category::Cache;
                 }
@@ -72,12 +72,12 @@ pub(super) fn classify(
         }
     }
     undecided.retain(|&at| categories[at] == Category::Work);
-    let ignored = git.ignored(undecided.iter().map(|&at| &scan.found[at].path))?;
-    for at in undecided.into_iter().filter(|&at| ignored.contains(&scan.found[at].path)) {
+    let ignored = git.ignored(undecided.iter().map(|&at| &scan.entries[at].path))?;
+    for at in undecided.into_iter().filter(|&at| ignored.contains(&scan.entries[at].path)) {
         categories[at] = Category::Ignored;
     }
-    for (category, found) in categories.iter_mut().zip(&scan.found) {
-        if found.is_special() && *category != Category::Cache {
+    for (category, entry) in categories.iter_mut().zip(&scan.entries) {
+        if entry.is_special() && *category != Category::Cache {
             *category = Category::Special;
         }
     }
@@ -87,8 +87,8 @@ pub(super) fn classify(
 /// Returns the positions of the nested repositories, including bare ones. A `.git` directory in the
 /// root counts as a bare one.
 fn repositories(scan: &Scan) -> impl Iterator<Item = usize> {
-    scan.found.iter().filter_map(|found| {
-        let (parent, name) = split_path(&found.path);
+    scan.entries.iter().filter_map(|entry| {
+        let (parent, name) = split_path(&entry.path);
         let has = |name: &[u8]| scan.position(&Bytes::from(parent).join(name)).is_some();
         let marks_repository =
             name == b".git" || (name == b"HEAD" && has(b"objects") && has(b"refs"));
@@ -104,10 +104,11 @@ fn ignored_caches(
     git: &Git,
     rules: &[CacheRule],
 ) -> Result<Vec<usize>> {
-    let tagged: HashSet<_> = scan.found.iter().filter_map(|found| tagged_by(&found.path)).collect();
-    let path = |at: usize| &scan.found[at].path;
+    let tagged: HashSet<_> =
+        scan.entries.iter().filter_map(|entry| tagged_by(&entry.path)).collect();
+    let path = |at: usize| &scan.entries[at].path;
     let looks_like_one = |&at: &usize| {
-        scan.found[at].stat.kind == Kind::Dir
+        scan.entries[at].stat.kind == Kind::Dir
             && is_cache(&scan.root, path(at), tagged.contains(&path(at)[..]), rules)
     };
     let children = |at: usize| {

@@ -33,21 +33,21 @@ impl Dependencies {
     ) -> Self {
         let mut deleted = Vec::new();
         let timestamps = scan.root.timestamps();
-        for dir in dirs.iter().map(|&at| &scan.found[at]) {
+        for dir in dirs.iter().map(|&at| &scan.entries[at]) {
             let may_be_work = |&at: &usize| {
-                let found = &scan.found[at];
+                let entry = &scan.entries[at];
                 categories[at] == Category::Cache
-                    && !found.is_special()
-                    && !is_build_output(&found.path[dir.path.len() + 1..])
+                    && !entry.is_special()
+                    && !is_build_output(&entry.path[dir.path.len() + 1..])
             };
             let (known, unknown): (Vec<_>, Vec<_>) =
                 scan.below(&dir.path).into_par_iter().filter(may_be_work).partition(|&at| {
-                    installed.is_some_and(|it| it.has(scan, &scan.found[at], timestamps))
+                    installed.is_some_and(|it| it.has(scan, &scan.entries[at], timestamps))
                 });
             if let Some(installed) = installed {
                 // All or nothing: npm would replace a package if only an edited file of it were
                 // restored.
-                let is_new = known.iter().all(|&at| scan.found[at].stat.kind != Kind::File);
+                let is_new = known.iter().all(|&at| scan.entries[at].stat.kind != Kind::File);
                 let from_npm = if is_new { installed_by_npm(scan, dir) } else { Vec::new() };
                 if is_new && unknown.iter().all(|at| from_npm.binary_search(at).is_ok()) {
                     continue;
@@ -62,11 +62,11 @@ impl Dependencies {
     /// Drops each file that its installer's metadata shows to be unedited. Used when the
     /// directories are too large to save in full.
     pub(super) fn drop_unedited(&self, scan: &Scan, categories: &mut [Category]) {
-        for dir in self.dirs.iter().map(|&at| &scan.found[at]) {
+        for dir in self.dirs.iter().map(|&at| &scan.entries[at]) {
             let inside = scan.below(&dir.path);
             let unedited =
                 installed_by_npm(scan, dir).into_iter().chain(installed_by_pip(scan, dir));
-            let dirs = inside.clone().filter(|&at| scan.found[at].stat.kind == Kind::Dir);
+            let dirs = inside.clone().filter(|&at| scan.entries[at].stat.kind == Kind::Dir);
             for at in unedited.filter(|at| inside.contains(at)).chain(dirs) {
                 if categories[at] == Category::Dependency {
                     categories[at] = Category::Cache;
@@ -77,8 +77,8 @@ impl Dependencies {
 
     /// Returns the edits for a snapshot that holds the entries set in `is_saved`.
     pub(super) fn edits(&self, scan: &Scan, categories: &[Category], is_saved: &[bool]) -> Edits {
-        let path = |at: usize| scan.found[at].path.clone();
-        let inside = |&at: &usize| scan.below(&scan.found[at].path).chain([at]);
+        let path = |at: usize| scan.entries[at].path.clone();
+        let inside = |&at: &usize| scan.below(&scan.entries[at].path).chain([at]);
         let entries = || self.dirs.iter().flat_map(inside);
         let mut saved: Vec<_> = entries()
             .filter(|&at| is_saved[at] && categories[at] != Category::Nested)

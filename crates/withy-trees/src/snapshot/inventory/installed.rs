@@ -15,7 +15,7 @@ use withy_store::{Id, TreeRecord};
 use super::caches::{VIRTUALENV, has_dependency_dir_name, is_build_output, is_dependency_dir};
 use crate::base::{CacheRule, Context, Home, IoContext, Result, ancestors, files};
 use crate::snapshot::object_store::Digest;
-use crate::snapshot::scan::{Found, Scan, ScanOptions, Stamp, stamp, wait_for_clock_tick};
+use crate::snapshot::scan::{Scan, ScanEntry, ScanOptions, Stamp, stamp, wait_for_clock_tick};
 use crate::tree::{Owned, SETUP_SCRIPT};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -37,8 +37,8 @@ enum State {
     Content(u32, Digest),
 }
 
-/// Records the contents of the dependency directories of a tree that was just provisioned and set
-/// up. Skips the files for which `is_work` returns true.
+/// Records the contents of the dependency directories of a tree that has just got its included
+/// files and been set up. Skips the files for which `is_work` returns true.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id))]
 pub(crate) fn record_installed<'a>(
     cx: &Context,
@@ -59,7 +59,7 @@ pub(crate) fn record_installed<'a>(
 /// Whether a setup script may run in the tree. For a bare source, the script is in the tree itself.
 pub(crate) fn may_have_script(record: &TreeRecord) -> bool {
     let places = [&record.source, &record.path];
-    !record.no_setup && places.iter().any(|place| place.join(SETUP_SCRIPT).exists())
+    !record.no_setup && places.iter().any(|path| path.join(SETUP_SCRIPT).exists())
 }
 
 impl Installed {
@@ -77,14 +77,14 @@ impl Installed {
             // A change within the same clock tick would not show in the ctime.
             let now = wait_for_clock_tick(&scan).unwrap_or_default();
             let timestamps = tree.timestamps();
-            let entry = |found: &Found| {
+            let entry = |found: &ScanEntry| {
                 let path = dir_path.join(&found.path);
                 let state = State::of(&scan, found, timestamps)?;
                 let is_stable = found.stat.kind != Kind::File || found.stat.changed < now;
                 let is_own = found.stat.kind != Kind::Dir && is_work(&path);
                 (is_stable && !is_own && !is_build_output(&found.path)).then_some((path, state))
             };
-            entries.par_extend(scan.found.par_iter().skip(1).filter_map(entry));
+            entries.par_extend(scan.entries.par_iter().skip(1).filter_map(entry));
         }
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Self { entries })
@@ -99,14 +99,14 @@ impl Installed {
         files::replace(&path, &bytes)
     }
 
-    /// Whether `found` is unchanged since it was installed.
-    pub(crate) fn has(&self, scan: &Scan, found: &Found, timestamps: Timestamps) -> bool {
-        let Ok(at) = self.entries.binary_search_by(|(path, _)| path.cmp(&found.path)) else {
+    /// Whether `entry` is unchanged since it was installed.
+    pub(crate) fn has(&self, scan: &Scan, entry: &ScanEntry, timestamps: Timestamps) -> bool {
+        let Ok(at) = self.entries.binary_search_by(|(path, _)| path.cmp(&entry.path)) else {
             return false;
         };
         match &self.entries[at].1 {
-            State::Linked(then) => found.stat.kind == Kind::File && *then == by_mtime(&found.stat),
-            then => State::of(scan, found, timestamps).as_ref() == Some(then),
+            State::Linked(then) => entry.stat.kind == Kind::File && *then == by_mtime(&entry.stat),
+            then => State::of(scan, entry, timestamps).as_ref() == Some(then),
         }
     }
 
@@ -127,15 +127,15 @@ impl Installed {
 }
 
 impl State {
-    fn of(scan: &Scan, found: &Found, timestamps: Timestamps) -> Option<Self> {
-        Some(match found.stat.kind {
+    fn of(scan: &Scan, entry: &ScanEntry, timestamps: Timestamps) -> Option<Self> {
+        Some(match entry.stat.kind {
             Kind::Dir => Self::Dir,
             Kind::File if timestamps == Timestamps::InMemory => {
-                Self::Content(found.stat.mode, scan.open(found).and_then(Digest::of).ok()?)
+                Self::Content(entry.stat.mode, scan.open(entry).and_then(Digest::of).ok()?)
             }
-            Kind::File if found.is_hard_linked() => Self::Linked(by_mtime(&found.stat)),
-            Kind::File => Self::File(stamp(&found.stat)),
-            _ => Self::Link(found.target.clone()?),
+            Kind::File if entry.is_hard_linked() => Self::Linked(by_mtime(&entry.stat)),
+            Kind::File => Self::File(stamp(&entry.stat)),
+            _ => Self::Link(entry.target.clone()?),
         })
     }
 }
@@ -158,7 +158,8 @@ fn dependency_dirs_at<'a>(
 fn all_dependency_dirs(tree: &Dir, rules: &[CacheRule]) -> Result<Vec<Bytes>> {
     let scan = Scan::new(tree, ScanOptions::default()).cannot("read the tree")?;
     let mut dirs: Vec<Bytes> = Vec::new();
-    for Found { path, .. } in scan.found.iter().skip(1).filter(|it| it.stat.kind == Kind::Dir) {
+    for ScanEntry { path, .. } in scan.entries.iter().skip(1).filter(|it| it.stat.kind == Kind::Dir)
+    {
         let is_inner = ancestors(path).any(|up| dirs.iter().any(|dir| dir[..] == *up));
         let is_marked = scan.position(&path.join(VIRTUALENV)).is_some();
         if !is_inner

@@ -21,8 +21,8 @@ use super::sizes::Sizes;
 use crate::base::{Context, Error, IoContext, Lease, Result, concurrently, files};
 use crate::snapshot::format::Branch;
 use crate::snapshot::object_store::ObjectStore;
-use crate::snapshot::scan::{self, Found, Scan, ScanOptions, StatCache};
-use crate::tree::gitlink::{self, MAX_BYTES};
+use crate::snapshot::scan::{self, Scan, ScanEntry, ScanOptions, StatCache};
+use crate::tree::gitlink;
 use crate::tree::{Checkout, GitData, Owned, TreeKind, own_branch};
 
 /// The paths that an inventory leaves out.
@@ -38,11 +38,11 @@ pub(crate) fn inventory_in_place(cx: &Context, lease: &Lease, owned: &Owned) -> 
     inventory_of_tree(cx, owned, &owned.record.path, &cx.git_for(lease), &object_store)
 }
 
-/// Reads the tree, which is currently at `place`.
+/// Reads the tree, which is currently at `path`.
 pub(crate) fn inventory_of_tree(
     cx: &Context,
     owned: &Owned,
-    place: &Path,
+    path: &Path,
     git: &Git,
     object_store: &ObjectStore,
 ) -> Result<Inventory> {
@@ -50,7 +50,7 @@ pub(crate) fn inventory_of_tree(
         cx,
         &owned.record,
         &Checkout {
-            git: owned.git_data.git(git, place),
+            git: owned.git_data.git(git, path),
             git_data: &owned.git_data,
             dir: &owned.dir,
         },
@@ -126,7 +126,7 @@ fn classify_dependencies(
     Classification { categories, caches }: &mut Classification,
 ) -> Dependencies {
     let mut dirs = caches.clone();
-    dirs.retain(|&at| is_dependency_dir(&scan.root, &scan.found[at].path, &cx.settings.caches));
+    dirs.retain(|&at| is_dependency_dir(&scan.root, &scan.entries[at].path, &cx.settings.caches));
     if dirs.is_empty() || !TreeKind::of(record).rules().records_installs {
         return Dependencies::classify(scan, categories, dirs, None);
     }
@@ -179,14 +179,14 @@ fn read_nested_worktrees(
     stat_cache: Option<&StatCache>,
 ) -> Result<Vec<AdminDir>> {
     let is_gitlink =
-        |found: &&Found| found.stat.kind == Kind::File && gitlink::is_nested(&found.path);
+        |entry: &&ScanEntry| entry.stat.kind == Kind::File && gitlink::is_nested(&entry.path);
     let mut nested_worktrees = Vec::new();
-    for found in scan.found.iter().filter(is_gitlink) {
+    for entry in scan.entries.iter().filter(is_gitlink) {
         let mut text = Vec::new();
-        scan.open(found)
-            .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text))
-            .at("read", found.path.as_path())?;
-        if let Some(admin) = gitlink::target(&record.path.join(found.path.as_path()), &text)
+        scan.open(entry)
+            .and_then(|file| file.take(gitlink::MAX_BYTES).read_to_end(&mut text))
+            .at("read", entry.path.as_path())?;
+        if let Some(admin) = gitlink::target(&record.path.join(entry.path.as_path()), &text)
             && admin.parent() == own.parent()
             && admin != own
             && admin.is_dir()

@@ -17,7 +17,7 @@ use super::sizes::Sizes;
 use crate::base::{Code, Error, Result, ancestors};
 use crate::snapshot::format::{Branch, Dropped, DroppedKind, Edits};
 use crate::snapshot::object_store::Digest;
-use crate::snapshot::scan::{Found, Links, Scan, StatCache};
+use crate::snapshot::scan::{Links, Scan, ScanEntry, StatCache};
 
 const MAX_LISTED_FILES: usize = 5;
 
@@ -62,8 +62,8 @@ pub(crate) struct Selection {
 }
 
 impl Inventory {
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Found, Category)> {
-        self.scan.found.iter().zip(self.classification.categories.iter().copied())
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&ScanEntry, Category)> {
+        self.scan.entries.iter().zip(self.classification.categories.iter().copied())
     }
 
     pub(crate) fn links(&self, record: &TreeRecord) -> Links {
@@ -96,7 +96,7 @@ impl Inventory {
         let lines = largest
             .iter()
             .take(MAX_LISTED_FILES)
-            .map(|at| format!("{}  {}", ByteSize(size(at)), self.scan.found[*at].path));
+            .map(|at| format!("{}  {}", ByteSize(size(at)), self.scan.entries[*at].path));
         Err(Error::refused(
             Code::OverBudget,
             format!("{total} of ignored files exceed the {budget} snapshot budget"),
@@ -107,7 +107,7 @@ impl Inventory {
     /// Returns, for each entry, whether it is ignored and fits in `budget`. The smallest files come
     /// first. A directory with a file that does not fit is saved only if something else in it is.
     fn within_budget(&self, budget: u64) -> Vec<bool> {
-        let found = &self.scan.found;
+        let found = &self.scan.entries;
         let categories = &self.classification.categories;
         let mut fits = vec![false; found.len()];
         let mut ignored: Vec<_> = budgeted(categories).collect();
@@ -125,12 +125,12 @@ impl Inventory {
     pub(crate) fn select(&self, record: &TreeRecord, budget: Option<u64>) -> Selection {
         let scan = &self.scan;
         let parent =
-            |at: usize| scan.position(split_path(&scan.found[at].path).0).unwrap_or_default();
+            |at: usize| scan.position(split_path(&scan.entries[at].path).0).unwrap_or_default();
         let mut is_saved = budget
-            .map_or_else(|| vec![false; scan.found.len()], |budget| self.within_budget(budget));
-        for (is_saved, (found, category)) in is_saved.iter_mut().zip(self.entries()) {
+            .map_or_else(|| vec![false; scan.entries.len()], |budget| self.within_budget(budget));
+        for (is_saved, (entry, category)) in is_saved.iter_mut().zip(self.entries()) {
             *is_saved |=
-                found.has_unchanged_files || matches!(category, Category::Work | Category::Nested);
+                entry.has_unchanged_files || matches!(category, Category::Work | Category::Nested);
         }
         // Iterate backwards, so that a saved entry marks all of its ancestors.
         for at in (1..is_saved.len()).rev() {
@@ -143,7 +143,7 @@ impl Inventory {
 
         let categories = &self.classification.categories;
         let describe = |at: usize, kind, counts: fn(Category) -> bool| {
-            let path = scan.found[at].path.clone();
+            let path = scan.entries[at].path.clone();
             let inside = scan.below(&path).chain([at]);
             let mut lost = inside.filter(|&at| !is_saved[at] && counts(categories[at])).peekable();
             lost.peek()?;
@@ -164,9 +164,9 @@ impl Inventory {
         });
         let saved = || {
             let is_file =
-                |found: &Found| found.stat.kind == Kind::File && &found.path[..] != b".git";
+                |entry: &ScanEntry| entry.stat.kind == Kind::File && &entry.path[..] != b".git";
             let is_saved = &is_saved;
-            (0..is_saved.len()).filter(move |&at| is_saved[at] && is_file(&scan.found[at]))
+            (0..is_saved.len()).filter(move |&at| is_saved[at] && is_file(&scan.entries[at]))
         };
         let preview = Preview {
             saved_files: saved().count(),
@@ -176,7 +176,7 @@ impl Inventory {
             links: self.links(record),
         };
         let edits = self.dependencies.edits(scan, categories, &is_saved);
-        let skipped = skipped.into_iter().map(|at| scan.found[at].path.clone()).collect();
+        let skipped = skipped.into_iter().map(|at| scan.entries[at].path.clone()).collect();
         Selection { is_saved, skipped, edits, preview }
     }
 }

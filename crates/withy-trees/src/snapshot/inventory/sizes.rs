@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use withy_os::Kind;
 
-use crate::snapshot::scan::{Found, Scan, data_size, may_have_holes};
+use crate::snapshot::scan::{Scan, ScanEntry, data_size, may_have_holes};
 
 /// The size of each entry of a scan.
 #[derive(Debug)]
@@ -19,15 +19,15 @@ struct Size {
 
 impl Sizes {
     pub(super) fn of(scan: &Scan) -> Self {
-        let bytes = |found: &Found| match found.stat.kind {
-            Kind::File if may_have_holes(&found.stat) => {
-                scan.open(found).and_then(|file| data_size(&file)).unwrap_or(found.stat.size)
+        let bytes = |entry: &ScanEntry| match entry.stat.kind {
+            Kind::File if may_have_holes(&entry.stat) => {
+                scan.open(entry).and_then(|file| data_size(&file)).unwrap_or(entry.stat.size)
             }
-            Kind::File => found.stat.size,
+            Kind::File => entry.stat.size,
             _ => 0,
         };
-        let inode = |found: &Found| found.is_hard_linked().then_some(found.stat.id.inode);
-        Self(scan.found.iter().map(|it| Size { bytes: bytes(it), inode: inode(it) }).collect())
+        let inode = |entry: &ScanEntry| entry.is_hard_linked().then_some(entry.stat.id.inode);
+        Self(scan.entries.iter().map(|it| Size { bytes: bytes(it), inode: inode(it) }).collect())
     }
 
     pub(crate) fn get(&self, at: usize) -> u64 {

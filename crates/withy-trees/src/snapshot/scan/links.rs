@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
-use super::walk::{Found, Scan};
+use super::walk::{Scan, ScanEntry};
 
 /// As many links as the kernel follows.
 const MAX_HOPS: usize = 40;
@@ -30,9 +30,10 @@ pub struct Link {
 impl Links {
     /// Finds the links in `scan` that leave the tree, whose usual path is `root`.
     pub(crate) fn of(scan: &Scan, root: &Path) -> Self {
-        let leaving = scan.found.iter().filter(|found| leaves(scan, root, found));
-        let link =
-            |found: &Found| Some(Link { path: found.path.clone(), target: found.target.clone()? });
+        let leaving = scan.entries.iter().filter(|entry| leaves(scan, root, entry));
+        let link = |entry: &ScanEntry| {
+            Some(Link { path: entry.path.clone(), target: entry.target.clone()? })
+        };
         Self { leaving: leaving.filter_map(link).collect(), unscanned: scan.problems.clone() }
     }
 }
@@ -45,34 +46,34 @@ impl std::fmt::Display for Link {
 
 /// Whether `link` leads out of the tree. Follows the tree's own links, and reads nothing outside
 /// it.
-fn leaves(scan: &Scan, root: &Path, link: &Found) -> bool {
-    let target_at = |place: &Path| {
-        let inside = place.strip_prefix(root).ok()?;
-        scan.found[scan.position(&raw::slashed(inside))?].target.as_ref()
+fn leaves(scan: &Scan, root: &Path, link: &ScanEntry) -> bool {
+    let target_at = |path: &Path| {
+        let inside = path.strip_prefix(root).ok()?;
+        scan.entries[scan.position(&raw::slashed(inside))?].target.as_ref()
     };
     if link.target.is_none() {
         return false;
     }
-    let mut place = PathBuf::from(root);
+    let mut path = PathBuf::from(root);
     let mut pending: Vec<_> = link.path.as_path().components().rev().collect();
     let mut hops = 0;
     while let Some(component) = pending.pop() {
         match component {
-            Component::ParentDir => _ = place.pop(),
+            Component::ParentDir => _ = path.pop(),
             Component::CurDir => {}
-            _ => place.push(component),
+            _ => path.push(component),
         }
         // Outside the tree any name may be a link, so only the tree's own ancestors are trusted.
-        if !place.starts_with(root) && !root.starts_with(&place) {
+        if !path.starts_with(root) && !root.starts_with(&path) {
             return true;
         }
         if hops < MAX_HOPS
-            && let Some(target) = target_at(&place)
+            && let Some(target) = target_at(&path)
         {
-            place.pop();
+            path.pop();
             pending.extend(target.as_path().components().rev());
             hops += 1;
         }
     }
-    !place.starts_with(root)
+    !path.starts_with(root)
 }

@@ -17,4 +17,4 @@ pub(crate) use record::{
 };
 pub(crate) use stat_cache::{StatCache, set_stat_cache, stat_cache, stat_cache_digest};
 pub(crate) use used_checkout::scan_into_stat_cache;
-pub(crate) use walk::{Found, Scan, ScanOptions};
+pub(crate) use walk::{Scan, ScanEntry, ScanOptions};

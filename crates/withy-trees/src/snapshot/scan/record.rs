@@ -12,7 +12,7 @@ use withy_os::{Dir, Kind, Stat, Time, split_path};
 
 use super::cached_file::{CachedFile, record, stamp};
 use super::stat_cache::{CachedDir, StatCache};
-use super::walk::{Found, Scan, ScanOptions};
+use super::walk::{Scan, ScanEntry, ScanOptions};
 use crate::base::{Home, IoContext, Result, SizeEstimate, concurrently, files};
 use crate::snapshot::object_store::{Digest, ObjectStore};
 
@@ -33,8 +33,7 @@ pub(crate) struct FreshCheckout<'a> {
     pub(crate) is_included: &'a dyn Fn(&[u8]) -> bool,
 }
 
-/// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes
-/// it.
+/// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes it.
 #[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn record_stat_cache(home: &Home, checkout: FreshCheckout<'_>) -> Result<Digest> {
     let FreshCheckout { dir, index: index_path, commit, git, is_included } = checkout;
@@ -42,9 +41,9 @@ pub(crate) fn record_stat_cache(home: &Home, checkout: FreshCheckout<'_>) -> Res
     let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
     let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
     let walk = || Scan::new(dir, ScanOptions::default());
-    let weight: SizeEstimate =
+    let size: SizeEstimate =
         files.iter().map(|it| SizeEstimate::of_file(it.stat.size().into())).sum();
-    let (scan, sizes) = if weight.bytes <= MAX_BYTES_TO_HASH {
+    let (scan, sizes) = if size.bytes <= MAX_BYTES_TO_HASH {
         (walk(), None)
     } else {
         let (scan, sizes) = concurrently(walk, || unfiltered_sizes(git, &files, commit));
@@ -52,11 +51,11 @@ pub(crate) fn record_stat_cache(home: &Home, checkout: FreshCheckout<'_>) -> Res
     };
     let scan = scan.cannot("read the new checkout")?;
 
-    let mut verbatim = vec![None; scan.found.len()];
+    let mut verbatim = vec![None; scan.entries.len()];
     let mut cursor = scan.cursor();
     for (position, file) in files.iter().enumerate() {
         if let Some(at) = cursor.advance_to(&file.path)
-            && let found @ Found { stat, .. } = &scan.found[at]
+            && let found @ ScanEntry { stat, .. } = &scan.entries[at]
             // Git recorded the ctime when it wrote the file, so a match means it is untouched.
             && stat.changed == file.stat.changed()
             && match &sizes {
@@ -103,7 +102,7 @@ fn unfiltered_sizes(
 /// Waits until the file system's clock is past the ctime of every entry of `scan`, and returns its
 /// time.
 pub(crate) fn wait_for_clock_tick(scan: &Scan) -> Result<Time> {
-    let newest = scan.found.iter().map(|found| found.stat.changed).max().unwrap_or_default();
+    let newest = scan.entries.iter().map(|entry| entry.stat.changed).max().unwrap_or_default();
     let start = Instant::now();
     loop {
         let now = scan.root.touch().cannot("read the new checkout")?.changed;
@@ -127,14 +126,16 @@ pub(crate) fn build_stat_cache(
     // A change within the same clock tick would not show in the ctime.
     let stable_stamp = |stat: &Stat| (stat.changed < now).then(|| stamp(stat));
     let mut children: HashMap<_, Vec<_>> = HashMap::default();
-    for (found, blob) in scan.found.iter().zip(blobs).skip(1) {
-        children.entry(split_path(&found.path).0).or_default().push((found, blob));
+    for (entry, blob) in scan.entries.iter().zip(blobs).skip(1) {
+        children.entry(split_path(&entry.path).0).or_default().push((entry, blob));
     }
     let mut names = Vec::new();
     let mut dirs = Vec::new();
     let mut files = Vec::new();
-    for dir in
-        scan.found.iter().filter(|found| found.stat.kind == Kind::Dir && includes_dir(&found.path))
+    for dir in scan
+        .entries
+        .iter()
+        .filter(|entry| entry.stat.kind == Kind::Dir && includes_dir(&entry.path))
     {
         let first = files.len();
         let mut others = Vec::new();
@@ -156,8 +157,8 @@ pub(crate) fn build_stat_cache(
     StatCache { commit, objects, names: names.into(), dirs, files: files.into_flattened().into() }
 }
 
-/// Saves a new cache for a copy of the checkout. `cached` has, for each entry of `scan`, the
-/// file of `cache` that it was just written from.
+/// Saves a new cache for a copy of the checkout. `cached` has, for each entry of `scan`, the file
+/// of `cache` that it was just written from.
 pub(crate) fn save_stat_cache_of_copy(
     cache: &StatCache,
     scan: &Scan,
@@ -171,21 +172,21 @@ pub(crate) fn save_stat_cache_of_copy(
         .save(object_store)
 }
 
-/// Returns, for each entry of `scan`, the cached file at the same path, if `accepts` returns
-/// true for its position and stat data.
+/// Returns, for each entry of `scan`, the cached file at the same path, if `accepts` returns true
+/// for its position and stat data.
 pub(crate) fn match_stat_cache<'a>(
     cache: &'a StatCache,
     scan: &Scan,
     accepts: impl Fn(usize, &Stat) -> bool + Sync,
 ) -> Vec<Option<CachedFile<'a>>> {
-    let files = scan.found.par_iter().map_init(
+    let files = scan.entries.par_iter().map_init(
         || None,
-        |last: &mut Option<&CachedDir>, found| {
-            let (path, name) = split_path(&found.path);
+        |last: &mut Option<&CachedDir>, entry| {
+            let (path, name) = split_path(&entry.path);
             *last = last.filter(|last| last.path[..] == *path).or_else(|| cache.dir(path));
             let position = cache.find((*last)?, name)?;
             let record = cache.records().get(position)?;
-            (found.stat.kind == Kind::File && accepts(position, &found.stat))
+            (entry.stat.kind == Kind::File && accepts(position, &entry.stat))
                 .then_some(CachedFile(record))
         },
     );

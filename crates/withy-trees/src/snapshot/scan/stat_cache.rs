@@ -52,7 +52,7 @@ impl StatCache {
         Some((digest, object_store.value(digest).or_warn("cannot read the stat cache")?))
     }
 
-    pub(crate) fn weight(&self) -> SizeEstimate {
+    pub(crate) fn size(&self) -> SizeEstimate {
         self.records().iter().map(|record| SizeEstimate::of_file(CachedFile(record).size())).sum()
     }
 

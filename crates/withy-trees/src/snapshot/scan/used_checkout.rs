@@ -10,7 +10,7 @@ use withy_os::Dir;
 
 use super::holes::{data_size, may_have_holes};
 use super::record::{build_stat_cache, wait_for_clock_tick};
-use super::walk::{Found, Scan, ScanOptions};
+use super::walk::{Scan, ScanEntry, ScanOptions};
 use crate::base::{Home, IoContext, Result, ancestors};
 use crate::snapshot::object_store::{Digest, ObjectStore};
 
@@ -32,10 +32,10 @@ pub(crate) fn scan_into_stat_cache(
     let scan = Scan::new(dir, ScanOptions::default()).cannot("read the worktree")?;
     // Take the time before reading, so that any write that the read misses shows in the ctime.
     let now = wait_for_clock_tick(&scan)?;
-    let verbatim = scan.found.par_iter().map(|found| {
+    let verbatim = scan.entries.par_iter().map(|entry| {
         git.cancel().check()?;
-        let position = files.binary_search_by(|file| file.path[..].cmp(&found.path)).ok();
-        let is_blob = |id| scan.is_blob_after_writeback(found, id) && is_plain(&scan, found);
+        let position = files.binary_search_by(|file| file.path[..].cmp(&entry.path)).ok();
+        let is_blob = |id| scan.is_blob_after_writeback(entry, id) && is_plain(&scan, entry);
         Ok(position.filter(|&position| files[position].object.is_some_and(is_blob)))
     });
     let verbatim: Vec<_> = verbatim.collect::<Result<_>>()?;
@@ -49,7 +49,7 @@ pub(crate) fn scan_into_stat_cache(
 
 /// Whether a checkout would restore all of the file: it has no hard links, holes or extended
 /// attributes.
-fn is_plain(scan: &Scan, file: &Found) -> bool {
+fn is_plain(scan: &Scan, file: &ScanEntry) -> bool {
     let is_plain = |opened: std::fs::File| {
         let has_holes = may_have_holes(&file.stat) && data_size(&opened)? < file.stat.size;
         Ok(!has_holes && withy_os::attributes(opened)?.is_empty())

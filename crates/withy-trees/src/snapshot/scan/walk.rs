@@ -25,7 +25,7 @@ pub(crate) struct Scan {
     pub(crate) root: Arc<Dir>,
     /// Every entry except the unchanged files, sorted by path. The first is the root, whose path is
     /// empty.
-    pub(crate) found: Vec<Found>,
+    pub(crate) entries: Vec<ScanEntry>,
     /// For each file in the stat cache, whether it is unchanged.
     pub(crate) unchanged: Vec<bool>,
     /// The total disk space.
@@ -41,7 +41,7 @@ pub(crate) struct Scan {
 
 /// One file, directory, link or special file in a [`Scan`].
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Found {
+pub(crate) struct ScanEntry {
     pub(crate) path: Bytes,
     pub(crate) stat: Stat,
     /// The target, if it is a symbolic link.
@@ -53,7 +53,7 @@ pub(crate) struct Found {
 /// Looks up paths in a [`Scan`] in ascending order.
 #[derive(Debug)]
 pub(crate) struct Cursor<'a> {
-    found: &'a [Found],
+    entries: &'a [ScanEntry],
     at: usize,
 }
 
@@ -82,7 +82,7 @@ struct Unlocked(Vec<(Arc<Dir>, Bytes, u32)>);
 /// What a walk has collected so far.
 #[derive(Default)]
 struct ScanResults {
-    found: Vec<Found>,
+    entries: Vec<ScanEntry>,
     unchanged: Vec<usize>,
     allocated: u64,
     dir_attributes: HashMap<Bytes, Attributes>,
@@ -94,7 +94,7 @@ struct ScanResults {
 /// A directory that has not been visited yet.
 struct PendingDir {
     parent: Arc<Dir>,
-    entry: Found,
+    entry: ScanEntry,
     depth: usize,
 }
 
@@ -122,7 +122,8 @@ impl Scan {
         let stat = root.own_stat()?;
         let root = Arc::new(root.descend(b"")?);
         let walker = Walker { options, device: stat.id.device, results: Mutex::default() };
-        let top = Found { path: Bytes::default(), stat, target: None, has_unchanged_files: false };
+        let top =
+            ScanEntry { path: Bytes::default(), stat, target: None, has_unchanged_files: false };
         let mut pending = walker.visit(Ok(Arc::clone(&root)), top, 0);
         while walker.is_small_so_far()
             && let Some(next) = pending.pop()
@@ -134,14 +135,15 @@ impl Scan {
         }
 
         let mut results = walker.results.into_inner().unwrap_or_else(PoisonError::into_inner);
-        results.found.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        results.entries.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
         results.problems.sort();
         let mut unchanged =
             vec![false; options.stat_cache.map_or(0, |stat_cache| stat_cache.records().len())];
         results.unchanged.into_iter().for_each(|position| unchanged[position] = true);
-        let ScanResults { found, mut allocated, dir_attributes, problems, unlocked, .. } = results;
+        let ScanResults { entries, mut allocated, dir_attributes, problems, unlocked, .. } =
+            results;
         let mut names_inside = HashMap::new();
-        for Found { stat, .. } in found.iter().filter(|found| found.is_hard_linked()) {
+        for ScanEntry { stat, .. } in entries.iter().filter(|entry| entry.is_hard_linked()) {
             names_inside.entry(stat.id.inode).or_insert((stat, 0_u32)).1 += 1;
         }
         let mut shared = 0;
@@ -151,7 +153,7 @@ impl Scan {
         }
         Ok(Self {
             root,
-            found,
+            entries,
             unchanged,
             allocated,
             shared,
@@ -175,28 +177,29 @@ impl Scan {
     }
 
     pub(crate) fn position(&self, path: &[u8]) -> Option<usize> {
-        self.found.binary_search_by(|found| found.path[..].cmp(path)).ok()
+        self.entries.binary_search_by(|entry| entry.path[..].cmp(path)).ok()
     }
 
     /// Returns a cursor for looking up many paths in sorted order, such as those of an index.
     pub(crate) fn cursor(&self) -> Cursor<'_> {
-        Cursor { found: &self.found, at: 0 }
+        Cursor { entries: &self.entries, at: 0 }
     }
 
     /// The positions of all entries below the directory `path`.
     pub(crate) fn below(&self, path: &Bytes) -> std::ops::Range<usize> {
         let prefix = path.join(b"");
-        let start = self.found.partition_point(|found| found.path <= prefix);
-        start..start + self.found[start..].partition_point(|found| found.path.starts_with(&prefix))
+        let start = self.entries.partition_point(|entry| entry.path <= prefix);
+        start
+            ..start + self.entries[start..].partition_point(|entry| entry.path.starts_with(&prefix))
     }
 
     /// Opens a file, even if its mode does not let its owner read it.
-    pub(crate) fn open(&self, file: &Found) -> io::Result<File> {
+    pub(crate) fn open(&self, file: &ScanEntry) -> io::Result<File> {
         self.with_file(file, Ok)
     }
 
     /// Reads a whole file.
-    pub(crate) fn read(&self, file: &Found) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&self, file: &ScanEntry) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.open(file)?.read_to_end(&mut bytes)?;
         Ok(bytes)
@@ -205,7 +208,7 @@ impl Scan {
     /// Like [`Self::open`], but keeps the file readable until `act` returns.
     pub(crate) fn with_file<T>(
         &self,
-        file: &Found,
+        file: &ScanEntry,
         act: impl FnOnce(File) -> io::Result<T>,
     ) -> io::Result<T> {
         let (parent, name) = split_path(&file.path);
@@ -220,42 +223,42 @@ impl Scan {
         }
     }
 
-    /// Whether `found` is a file with exactly the content of the blob with the binary `id`.
-    pub(crate) fn is_blob(&self, found: &Found, id: &[u8]) -> bool {
-        let compare = |file| withy_git::is_blob(id, found.stat.size, file);
-        found.stat.kind == Kind::File && self.open(found).and_then(compare).unwrap_or(false)
+    /// Whether `entry` is a file with exactly the content of the blob with the binary `id`.
+    pub(crate) fn is_blob(&self, entry: &ScanEntry, id: &[u8]) -> bool {
+        let compare = |file| withy_git::is_blob(id, entry.stat.size, file);
+        entry.stat.kind == Kind::File && self.open(entry).and_then(compare).unwrap_or(false)
     }
 
     /// Like [`Self::is_blob`], for a file that a process may have mapped. It starts writeback
     /// first, so that any write that the comparison misses changes the file's ctime.
-    pub(crate) fn is_blob_after_writeback(&self, found: &Found, id: &[u8]) -> bool {
+    pub(crate) fn is_blob_after_writeback(&self, entry: &ScanEntry, id: &[u8]) -> bool {
         let compare = |file| {
             withy_os::begin_sync(&file);
-            withy_git::is_blob(id, found.stat.size, file)
+            withy_git::is_blob(id, entry.stat.size, file)
         };
-        found.stat.kind == Kind::File && self.open(found).and_then(compare).unwrap_or(false)
+        entry.stat.kind == Kind::File && self.open(entry).and_then(compare).unwrap_or(false)
     }
 
     /// Returns the first of `entries` that has changed since the walk. A directory changes when an
     /// entry is added or removed.
     pub(crate) fn first_changed<'a>(
         &self,
-        entries: impl Iterator<Item = &'a Found>,
+        entries: impl Iterator<Item = &'a ScanEntry>,
     ) -> Option<&'a Bytes> {
         let key = |stat: Stat| (stat.kind, stat.id, stat.size, stat.modified);
-        let is_same = |found: &&Found| {
-            let now = if found.path.is_empty() {
+        let is_same = |entry: &&ScanEntry| {
+            let now = if entry.path.is_empty() {
                 self.root.own_stat().map(Some)
             } else {
-                self.root.stat_path(&found.path)
+                self.root.stat_path(&entry.path)
             };
-            now.is_ok_and(|now| now.map(key) == Some(key(found.stat)))
+            now.is_ok_and(|now| now.map(key) == Some(key(entry.stat)))
         };
-        entries.into_iter().find(|found| !is_same(found)).map(|found| &found.path)
+        entries.into_iter().find(|entry| !is_same(entry)).map(|entry| &entry.path)
     }
 }
 
-impl Found {
+impl ScanEntry {
     /// Whether it is a socket or a device, which has no content to save.
     pub(crate) fn is_special(&self) -> bool {
         matches!(self.stat.kind, Kind::Socket | Kind::Device)
@@ -269,15 +272,16 @@ impl Found {
 impl Cursor<'_> {
     /// Returns the position of `path`, which must not sort before the previous one.
     pub(crate) fn advance_to(&mut self, path: &[u8]) -> Option<usize> {
-        self.at += self.found[self.at..].iter().take_while(|found| found.path[..] < *path).count();
-        self.found.get(self.at).is_some_and(|found| found.path[..] == *path).then_some(self.at)
+        self.at +=
+            self.entries[self.at..].iter().take_while(|entry| entry.path[..] < *path).count();
+        self.entries.get(self.at).is_some_and(|entry| entry.path[..] == *path).then_some(self.at)
     }
 }
 
 impl<'a> Walker<'a> {
     fn is_small_so_far(&self) -> bool {
         let all = self.results.lock().unwrap_or_else(PoisonError::into_inner);
-        all.found.len() + all.unchanged.len() < MAX_SERIAL_ENTRIES
+        all.entries.len() + all.unchanged.len() < MAX_SERIAL_ENTRIES
     }
 
     fn spawn_all<'s>(&'s self, scope: &rayon::Scope<'s>, pending: Vec<PendingDir>) {
@@ -291,15 +295,20 @@ impl<'a> Walker<'a> {
     }
 
     /// Collects the direct entries of a directory, and returns its subdirectories.
-    fn visit(&self, dir: io::Result<Arc<Dir>>, mut entry: Found, depth: usize) -> Vec<PendingDir> {
+    fn visit(
+        &self,
+        dir: io::Result<Arc<Dir>>,
+        mut entry: ScanEntry,
+        depth: usize,
+    ) -> Vec<PendingDir> {
         let mut own = ScanResults { allocated: entry.stat.allocated, ..ScanResults::default() };
         if let Err(error) = dir.and_then(|dir| self.list(&dir, &entry, depth, &mut own)) {
             own.problems.push(format!("{}/: {error}", entry.path));
         }
         entry.has_unchanged_files = !own.unchanged.is_empty();
         let mut all = self.results.lock().unwrap_or_else(PoisonError::into_inner);
-        all.found.push(entry);
-        all.found.append(&mut own.found);
+        all.entries.push(entry);
+        all.entries.append(&mut own.entries);
         all.unchanged.append(&mut own.unchanged);
         all.problems.append(&mut own.problems);
         all.dir_attributes.extend(own.dir_attributes);
@@ -310,7 +319,7 @@ impl<'a> Walker<'a> {
     fn list(
         &self,
         dir: &Arc<Dir>,
-        entry: &Found,
+        entry: &ScanEntry,
         depth: usize,
         own: &mut ScanResults,
     ) -> io::Result<()> {
@@ -356,7 +365,7 @@ impl<'a> Walker<'a> {
                 continue;
             }
             let target = (stat.kind == Kind::Link).then(|| dir.read_link(name)).transpose()?;
-            let found = Found { path, stat, target, has_unchanged_files: false };
+            let found = ScanEntry { path, stat, target, has_unchanged_files: false };
             if stat.kind == Kind::Dir {
                 own.pending.push(PendingDir {
                     parent: Arc::clone(dir),
@@ -365,7 +374,7 @@ impl<'a> Walker<'a> {
                 });
             } else {
                 own.allocated += stat.allocated;
-                own.found.push(found);
+                own.entries.push(found);
             }
         }
         Ok(())

@@ -44,7 +44,7 @@ impl Overlap {
     }
 
     /// The size of the files in common.
-    pub(crate) fn weight(&self) -> SizeEstimate {
+    pub(crate) fn size(&self) -> SizeEstimate {
         let matches =
             self.matches.iter().flatten().filter_map(|&matched| self.spare.records().get(matched));
         matches.map(|record| SizeEstimate::of_file(CachedFile(record).size())).sum()

@@ -6,36 +6,36 @@ use withy_os::{Kind, split_path};
 use crate::base::{Code, Error, IoContext, Result};
 use crate::snapshot::format::{Content, SavedEntry};
 use crate::snapshot::object_store::{Compression, Digest, ObjectStore};
-use crate::snapshot::scan::{Found, Layout, Scan};
+use crate::snapshot::scan::{Layout, Scan, ScanEntry};
 
-/// Fails, naming a path, unless the entries `found` of `scan` exactly match `saved`.
-pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[SavedEntry]) -> Result<()> {
+/// Fails, naming a path, unless the entries `entry` of `scan` exactly match `saved`.
+pub(crate) fn compare(scan: &Scan, entry: &[&ScanEntry], saved: &[SavedEntry]) -> Result<()> {
     let differs = |path: &withy_os::raw::Bytes| {
         Error::failed(Code::Changed, format!("{path} is not as in the snapshot"))
     };
-    if let Some(position) = (0..found.len().max(saved.len()))
-        .find(|&at| found.get(at).map(|f| &f.path) != saved.get(at).map(|s| &s.path))
+    if let Some(position) = (0..entry.len().max(saved.len()))
+        .find(|&at| entry.get(at).map(|f| &f.path) != saved.get(at).map(|s| &s.path))
     {
-        let paths = found
+        let paths = entry
             .get(position)
-            .map(|found| &found.path)
+            .map(|entry| &entry.path)
             .into_iter()
             .chain(saved.get(position).map(|saved| &saved.path));
         return paths.min().map_or(Ok(()), |path| Err(differs(path)));
     }
-    found.par_iter().zip(saved).try_for_each(|(found, saved)| {
-        let is_same = match (&saved.content, found.stat.kind) {
-            (Content::Link(target), _) => found.target.as_ref() == Some(target),
-            _ if found.stat.mode != saved.mode => false,
+    entry.par_iter().zip(saved).try_for_each(|(entry, saved)| {
+        let is_same = match (&saved.content, entry.stat.kind) {
+            (Content::Link(target), _) => entry.target.as_ref() == Some(target),
+            _ if entry.stat.mode != saved.mode => false,
             (Content::Dir, Kind::Dir) | (Content::Fifo, Kind::Fifo) => true,
             (Content::File(digest), Kind::File) => {
-                scan.open(found).and_then(Digest::of).at("read", found.path.as_path())? == *digest
+                scan.open(entry).and_then(Digest::of).at("read", entry.path.as_path())? == *digest
             }
             (Content::Sparse(digest, layout), Kind::File) => {
                 let compare = |file| {
                     Ok(Layout::of(&file)? == *layout && Digest::of(layout.data(file))? == *digest)
                 };
-                scan.open(found).and_then(compare).at("read", found.path.as_path())?
+                scan.open(entry).and_then(compare).at("read", entry.path.as_path())?
             }
             _ => false,
         };

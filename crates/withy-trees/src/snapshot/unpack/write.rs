@@ -13,7 +13,7 @@ use super::verify::compare;
 use crate::base::{Code, Error, IoContext, Result, ancestors, crash};
 use crate::snapshot::format::{Content, Extras, Manifest, SavedAdminDir, SavedEntry};
 use crate::snapshot::object_store::ObjectStore;
-use crate::snapshot::scan::{self, CachedFile, Found, Scan, ScanOptions, StatCache};
+use crate::snapshot::scan::{self, CachedFile, Scan, ScanEntry, ScanOptions, StatCache};
 
 /// Fewer blobs are not worth another git process.
 const MIN_BLOBS_PER_CALL: usize = 500;
@@ -38,15 +38,15 @@ pub(crate) fn unpack<'a>(
     object_store: &ObjectStore,
 ) -> Result<Unpacked<'a>> {
     let matched = |position: usize| *overlap?.matches.get(position)?;
-    let is_lacking = manifest
+    let is_missing = manifest
         .unchanged
         .iter()
         .enumerate()
         .map(|(position, &is_unchanged)| is_unchanged && matched(position).is_none());
-    let is_lacking: Vec<_> = is_lacking.collect();
-    let lacking: Vec<_> =
-        stat_cache.iter().flat_map(|stat_cache| stat_cache.paths(&is_lacking)).collect();
-    let blobs = lacking.iter().map(|(_, file)| Oid::from_raw(stat_cache?.object(*file)?));
+    let is_missing: Vec<_> = is_missing.collect();
+    let missing: Vec<_> =
+        stat_cache.iter().flat_map(|stat_cache| stat_cache.paths(&is_missing)).collect();
+    let blobs = missing.iter().map(|(_, file)| Oid::from_raw(stat_cache?.object(*file)?));
     let blobs = blobs
         .collect::<Option<Vec<_>>>()
         .ok_or_else(|| Error::failed(Code::DamagedSnapshot, "its stat cache is damaged"))?;
@@ -59,8 +59,8 @@ pub(crate) fn unpack<'a>(
     let entries = manifest.files.iter().skip(1).filter(|entry| !is_there(entry));
     write_with_links(entries, &manifest.extras, root, object_store)?;
     crash::point("unpack.saved");
-    let lacking: Vec<_> = lacking.into_iter().map(|(path, file)| (path, file.mode())).collect();
-    write_blobs(&lacking, &blobs, root, git)?;
+    let missing: Vec<_> = missing.into_iter().map(|(path, file)| (path, file.mode())).collect();
+    write_blobs(&missing, &blobs, root, git)?;
     manifest.files.iter().try_for_each(|entry| manifest.extras.set_attributes(entry, root))?;
     let scan = finish_dirs(root, &manifest.files)?;
 
@@ -71,13 +71,13 @@ pub(crate) fn unpack<'a>(
             manifest.unchanged.get(position) == Some(&true)
                 && matched(position).zip(overlap).is_none_or(is_untouched)
         }),
-        None => vec![None; scan.found.len()],
+        None => vec![None; scan.entries.len()],
     };
     let is_kept = |path| {
         overlap.is_some_and(|overlap| ancestors(path).any(|up| overlap.keep_dirs.contains(up)))
     };
     let saved = scan
-        .found
+        .entries
         .iter()
         .zip(&cached)
         .filter(|(found, cached)| cached.is_none() && !is_kept(&found.path));
@@ -88,12 +88,12 @@ pub(crate) fn unpack<'a>(
         return Err(Error::failed(Code::Changed, "a file was deleted while it was restored"));
     }
     if overlap.is_some() && root.timestamps() != Timestamps::Exact {
-        let is_intact = |(found, cached): (&Found, &Option<CachedFile<'_>>)| {
+        let is_intact = |(found, cached): (&ScanEntry, &Option<CachedFile<'_>>)| {
             cached
                 .and_then(|cached| stat_cache?.object(cached))
                 .is_none_or(|id| scan.is_blob(found, id))
         };
-        if !scan.found.par_iter().zip(&cached).all(is_intact) {
+        if !scan.entries.par_iter().zip(&cached).all(is_intact) {
             return Err(Error::failed(Code::Changed, "a file of the spare has been changed"));
         }
     }
@@ -109,7 +109,7 @@ pub(crate) fn unpack_admin(
     let root = std::fs::create_dir(path).and_then(|()| Dir::open(path)).at("create", path)?;
     write_entries(admin.files.iter().skip(1), &root, object_store)?;
     let scan = finish_dirs(&root, &admin.files)?;
-    compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &admin.files)
+    compare(&scan, &scan.entries.iter().collect::<Vec<_>>(), &admin.files)
 }
 
 /// Writes `files` with their modes from their `blobs`, and verifies them.
