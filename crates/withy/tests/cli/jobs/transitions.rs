@@ -80,3 +80,22 @@ fn a_wait_that_the_feed_has_left_behind_still_sees_the_end() {
     world.open_gate("one");
     wait.finish().ok();
 }
+
+#[test]
+fn slow_events_report_a_forgotten_tree_and_start_afresh_in_a_rebuilt_database() {
+    let world = World::new();
+    let dashboard = world.dashboard();
+    let mut events = dashboard.call("GET /api/v1/events", "");
+    events.await_event("ready", |_| true);
+    world.tree("one", "");
+    let id = world.entry("one")["id"].clone();
+    world.withy("rm one").ok();
+    world.await_quiet();
+    world.withy("forget one --force").ok();
+    events.await_event("forgotten", |gone| gone["id"] == id);
+
+    world.sh_in("home", "rm -f withy.db-wal withy.db-shm withy.db");
+    events.await_event("ready", |_| true);
+    world.tree("two", "");
+    events.await_event("entry", |entry| entry["name"] == "two");
+}
