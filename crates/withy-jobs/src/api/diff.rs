@@ -10,7 +10,7 @@ use withy_trees::{Action, Code, Diff, Error, Fingerprint, Hint, Result, Verb, hi
 
 use crate::context::Context;
 use crate::model::Diffstat;
-use crate::remote::job;
+use crate::work::location;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct DiffRequest {
@@ -93,7 +93,7 @@ struct LimitedPatch {
 }
 
 pub(crate) fn diff(cx: &Context, tree: &TreeRecord, request: DiffRequest) -> Result<DiffResponse> {
-    let mut diff = if request.local { cx.trees.diff(tree)? } else { job::diff(cx, tree)? };
+    let mut diff = if request.local { cx.trees.diff(tree)? } else { location::diff(cx, tree)? };
     let fingerprint = Fingerprint::of_diff(tree, &diff);
     // Notes are in the stored form, in which a host sends them too.
     let notes = diff.notes.iter().map(|note| Hint::from_stored(note)).collect();

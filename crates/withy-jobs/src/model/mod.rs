@@ -24,7 +24,7 @@ pub use launch::{Launch, Placement, Work};
 pub use message::MAX_TASK_BYTES;
 pub(crate) use message::{Attached, Message, Repeat, validate_text};
 pub use remote::RemoteEntry;
-pub(crate) use remote::{RemoteJob, SenderPolicy};
+pub(crate) use remote::{Location, RemoteJob, SenderPolicy};
 pub use report::{Declined, Diffstat, Failure, Report};
 pub use role::{
     CHORES_COMMAND, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, RUNNER_COMMAND,

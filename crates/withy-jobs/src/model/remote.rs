@@ -1,4 +1,7 @@
-//! What is recorded about a job that runs on another machine.
+//! Where a job runs, and what is recorded about one that runs on another machine.
+//!
+//! Code that reads records asks a [`Location`] the question that it cares about. Operations that
+//! act differently on a remote job are all in `work::location`.
 
 use std::time::Duration;
 
@@ -10,7 +13,16 @@ use withy_store::Id;
 
 use super::spec::Job;
 
-/// Where a remote job runs.
+/// Where a job runs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Location {
+    #[default]
+    Local,
+    Remote(Box<RemoteJob>),
+}
+
+/// A job on a host.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct RemoteJob {
     pub(crate) host: String,
@@ -44,9 +56,39 @@ pub struct RemoteEntry {
     pub trouble: Option<String>,
 }
 
+impl Location {
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self, Self::Local)
+    }
+
+    /// Whether this home's keeper starts the job, and its life lock tells if it is lost. For a
+    /// remote job, only its host can tell.
+    pub(crate) fn has_local_runner(&self) -> bool {
+        self.is_local()
+    }
+
+    /// Whether its turns run in its tree on this machine. A remote job's tree shows no changes until
+    /// a turn has ended, its conversation cannot be opened here, and it cannot be sent an open
+    /// merge.
+    pub(crate) fn works_in_local_tree(&self) -> bool {
+        self.is_local()
+    }
+
+    pub(crate) fn remote(&self) -> Option<&RemoteJob> {
+        match self {
+            Self::Local => None,
+            Self::Remote(remote) => Some(remote),
+        }
+    }
+
+    pub(crate) fn host(&self) -> Option<&str> {
+        self.remote().map(|remote| remote.host.as_str())
+    }
+}
+
 impl RemoteEntry {
     pub(crate) fn of(job: &Job) -> Option<Self> {
-        let RemoteJob { job: id, path, .. } = job.spec.abroad.as_ref()?;
+        let RemoteJob { job: id, path, .. } = job.spec.location.remote()?;
         let path = path.as_ref().map(|path| path.as_path().display().to_string());
         Some(Self { id: id.clone(), path, trouble: job.host_error.clone() })
     }

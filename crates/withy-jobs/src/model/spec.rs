@@ -11,7 +11,7 @@ use withy_trees::{Baseline, Cone};
 
 use super::check_plan::CheckPlan;
 use super::message::Attached;
-use super::remote::{RemoteJob, SenderPolicy};
+use super::remote::{Location, SenderPolicy};
 use super::report::Report;
 
 pub(crate) type Job = JobRecord<Spec, Report>;
@@ -41,9 +41,8 @@ pub(crate) struct Spec {
     /// How many times in a row the agent may be asked to fix a failed check.
     #[serde(default)]
     pub(crate) fixes: u32,
-    /// Set if it runs on another machine.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) abroad: Option<RemoteJob>,
+    #[serde(rename = "abroad", default, skip_serializing_if = "Location::is_local")]
+    pub(crate) location: Location,
     /// Set if another machine sent this job, or the job that started it.
     #[serde(rename = "terms", default, skip_serializing_if = "Option::is_none")]
     pub(crate) policy: Option<SenderPolicy>,

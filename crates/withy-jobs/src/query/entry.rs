@@ -220,8 +220,9 @@ impl Entry {
         turns: Vec<Turn>,
         queue_state: Option<&QueueState>,
     ) -> Self {
-        let is_on_host =
-            job.as_ref().is_some_and(|job| job.spec.abroad.is_some() && !job.status.has_ended());
+        let is_on_host = job
+            .as_ref()
+            .is_some_and(|job| !job.spec.location.works_in_local_tree() && !job.status.has_ended());
         Self {
             tree: tree.shown_state(),
             base: tree.has_base().then_some(tree.base),
@@ -246,13 +247,13 @@ impl Entry {
                         job.host_status.unwrap_or(job.status),
                         job.has_environment,
                         job.spec.order.agent_name(),
-                        job.spec.abroad.is_some(),
+                        job.spec.location.has_local_runner(),
                     )
                 }),
                 agent: job.spec.order.agent_name().into(),
-                open_command: open_command(&job).filter(|_| job.spec.abroad.is_none()),
+                open_command: open_command(&job),
                 remote: RemoteEntry::of(&job),
-                host: job.spec.abroad.map(|abroad| abroad.host),
+                host: job.spec.location.host().map(String::from),
                 parent: job.parent,
                 reviewer: job.spec.reviewer,
                 check: job.spec.check.map(|plan| plan.command),
@@ -271,6 +272,9 @@ impl Entry {
 }
 
 fn open_command(job: &Job) -> Option<Vec<String>> {
+    if !job.spec.location.works_in_local_tree() {
+        return None;
+    }
     let JobKind::Task { profile, .. } = &job.spec.order else { return None };
     Some(
         [vec![profile.program.clone()], profile.agent.open_arguments(job.session.as_ref()?)?]

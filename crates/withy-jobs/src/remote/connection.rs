@@ -88,7 +88,7 @@ impl Connection {
             .map_err(|why| self.unreachable(format_args!("its answer makes no sense: {why}")))?;
         let raw = self.unread.drain(..json + raw).skip(json).collect();
         self.is_broken = false;
-        Ok((answer.map_err(|refusal| refusal.into_error(&self.host))?, raw))
+        Ok((answer.map_err(|error| error.into_error(&self.host))?, raw))
     }
 
     /// Splits errors: the outer one has broken the connection, and the inner one concerns only one
@@ -116,14 +116,14 @@ impl Connection {
         let known = has(cx.trees.git().in_git_dir(&tree.repo).sample_history(commit)?)?;
         let scratch = cx.home().scratch()?;
         let path = scratch.join("bundle");
-        let shipment = cx.trees.write_bundle(&tree.repo, commit, &known, &path)?;
+        let bundle = cx.trees.write_bundle(&tree.repo, commit, &known, &path)?;
         let file = withy_os::file::open(&path).at("open", &path)?;
-        for number in 0..shipment.bytes().div_ceil(PIECE_BYTES) {
+        for number in 0..bundle.bytes().div_ceil(PIECE_BYTES) {
             let mut piece = Vec::new();
             (&file).take(PIECE_BYTES).read_to_end(&mut piece).at("read", &path)?;
             self.exchange::<()>(&Request::Put { is_first: number == 0 }, &piece)?;
         }
-        self.ask(&Request::Unpack { repo: repo.clone(), shipment })
+        self.ask(&Request::Unpack { repo: repo.clone(), bundle })
     }
 
     /// Fetches the work of the host's `job` into the repository of `tree`. Returns its revision,
@@ -140,12 +140,12 @@ impl Connection {
         let known: Vec<_> =
             last.map(|it| &it.head).into_iter().chain([&tree.base]).cloned().collect();
         let known = trees.git().in_git_dir(&tree.repo).present(&known)?;
-        let Packed { likeness, notes, shipment } =
+        let Packed { revision, notes, bundle } =
             self.ask(&Request::Pack { job: job.clone(), known })?;
         let scratch = trees.home().scratch()?;
         let path = scratch.join("bundle");
         let mut file = withy_os::file::create(&path).at("create", &path)?;
-        for number in 0..shipment.bytes().div_ceil(PIECE_BYTES) {
+        for number in 0..bundle.bytes().div_ceil(PIECE_BYTES) {
             let ((), piece) = self.exchange(&Request::Get { offset: number * PIECE_BYTES }, &[])?;
             if piece.is_empty() {
                 return Err(Error::failed(Code::OnHost, "only a part of its work has arrived"));
@@ -153,8 +153,8 @@ impl Connection {
             file.write_all(&piece).at("write", &path)?;
         }
         drop(file);
-        trees.read_bundle(&tree.repo, &shipment, &path)?;
-        Ok((likeness, notes))
+        trees.read_bundle(&tree.repo, &bundle, &path)?;
+        Ok((revision, notes))
     }
 
     /// Reads the host's version, skipping whatever its login scripts print.

@@ -11,5 +11,6 @@ mod connection;
 pub(crate) mod job;
 pub(crate) mod plan;
 pub(crate) mod protocol;
+mod state;
 pub(crate) mod sync;
 mod transport;

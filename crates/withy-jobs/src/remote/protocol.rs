@@ -48,8 +48,14 @@ pub(crate) enum Request {
         #[serde(rename = "folder")]
         dir: Bytes,
     },
-    /// `Bytes`: the first of `places` that is a repository, with one of `landmarks` if there are any.
-    Find { places: Vec<Bytes>, landmarks: Vec<Oid>, no_setup: bool },
+    /// `Bytes`: the first of `paths` that is a repository, with one of `commits` if there are any.
+    Find {
+        #[serde(rename = "places")]
+        paths: Vec<Bytes>,
+        #[serde(rename = "landmarks")]
+        commits: Vec<Oid>,
+        no_setup: bool,
+    },
     /// `Vec<Oid>`: those of `commits` that it has.
     Has { repo: Bytes, commits: Vec<Oid> },
     /// `()`. The raw bytes are the next piece of the session's file.
@@ -57,8 +63,12 @@ pub(crate) enum Request {
     /// `()`, and that piece of the session's file as raw bytes.
     Get { offset: u64 },
     /// `()`, when the session's file has gone into the repository.
-    Unpack { repo: Bytes, shipment: Bundle },
-    /// `Packed`, whose shipment is the session's file.
+    Unpack {
+        repo: Bytes,
+        #[serde(rename = "shipment")]
+        bundle: Bundle,
+    },
+    /// `Packed`, whose bundle is the session's file.
     Pack { job: Id, known: Vec<Oid> },
     /// `Bytes`: the path of a file with the raw bytes.
     Attach { name: String },
@@ -116,9 +126,11 @@ pub(crate) struct SendMessage {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Packed {
-    pub(crate) likeness: TreeRevision,
+    #[serde(rename = "likeness")]
+    pub(crate) revision: TreeRevision,
     pub(crate) notes: Vec<String>,
-    pub(crate) shipment: Bundle,
+    #[serde(rename = "shipment")]
+    pub(crate) bundle: Bundle,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

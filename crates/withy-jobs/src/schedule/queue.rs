@@ -1,4 +1,4 @@
-//! Why a queued job waits, and resuming it.
+//! Why a queued job waits, and renewing the environment of one that has lost it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -51,7 +51,7 @@ impl WaitReason {
 
 impl QueueState {
     pub fn wait_reason(&self, job: &JobSummary) -> Option<WaitReason> {
-        self.wait_reason_of(&job.id, job.status, job.has_environment, &job.agent, job.is_remote)
+        self.wait_reason_of(&job.id, job.status, job.has_environment, &job.agent, !job.is_remote)
     }
 
     pub(crate) fn wait_reason_of(
@@ -60,10 +60,10 @@ impl QueueState {
         status: JobStatus,
         has_environment: bool,
         agent: &str,
-        is_remote: bool,
+        has_local_runner: bool,
     ) -> Option<WaitReason> {
         (status == JobStatus::Queued).then(|| match self.pauses.get(agent) {
-            _ if is_remote => WaitReason::Turn,
+            _ if !has_local_runner => WaitReason::Turn,
             _ if !(has_environment && self.has_keeper) => WaitReason::Resume,
             Some(&until) => WaitReason::UsageLimit { until },
             None if self.behind_quarantine.contains(id) => WaitReason::Quarantine,
@@ -103,17 +103,17 @@ pub(crate) fn poll_submitted(
     cx: &Context,
     jobs: &[Id],
 ) -> Result<Vec<(JobSummary, Option<WaitReason>)>> {
-    let stages = with_wait_reasons(cx, jobs)?;
-    if renew_environment(cx, &stages)? { with_wait_reasons(cx, jobs) } else { Ok(stages) }
+    let summaries = with_wait_reasons(cx, jobs)?;
+    if renew_environment(cx, &summaries)? { with_wait_reasons(cx, jobs) } else { Ok(summaries) }
 }
 
 pub(crate) fn with_wait_reasons(
     cx: &Context,
     jobs: &[Id],
 ) -> Result<Vec<(JobSummary, Option<WaitReason>)>> {
-    let stages = cx.store().job_summaries(jobs)?;
+    let summaries = cx.store().job_summaries(jobs)?;
     let queue_state = queue_state(cx)?;
-    Ok(stages
+    Ok(summaries
         .into_iter()
         .map(|job| {
             let reason = queue_state.wait_reason(&job);

@@ -15,6 +15,8 @@ pub(crate) mod doctor;
 pub(crate) mod exec;
 pub(crate) mod group;
 pub(crate) mod launch;
+mod local_stop;
+pub(crate) mod location;
 pub(crate) mod pull_request;
 pub(crate) mod queue;
 pub(crate) mod recover;

@@ -5,19 +5,18 @@ use std::collections::BTreeSet;
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Error, Result, Trees, Verb, hint};
 
+use super::location;
 use super::stop::cancel_jobs;
 use crate::context::Context;
-use crate::remote::job::resume_remote;
-use crate::remote::sync::wake_host_syncs;
-use crate::schedule::keeper::{hand_to_keeper, wake_keeper};
+use crate::schedule::keeper::wake_keeper;
 use crate::schedule::queue::{WaitReason, renew_environment, with_wait_reasons};
 use crate::state::authority::require_user;
 
 /// Refuses a job that would only fail, because its directories have gone since it was queued.
 fn require_directories(trees: &Trees, id: &Id) -> Result<()> {
     let tree = trees.record(id)?;
-    let places = [tree.repo.as_path(), tree.path.parent().unwrap_or(&tree.path)];
-    let Some(gone) = places.iter().find(|place| tree.has_base() && !place.is_dir()) else {
+    let dirs = [tree.repo.as_path(), tree.path.parent().unwrap_or(&tree.path)];
+    let Some(gone) = dirs.iter().find(|dir| tree.has_base() && !dir.is_dir()) else {
         return Ok(());
     };
     let message = format!("{} cannot start: {} is gone", tree.name, gone.display());
@@ -48,18 +47,16 @@ pub(crate) fn resume(cx: &Context, trees: Option<&[TreeRecord]>) -> Result<Vec<T
     }
     renew_environment(cx, &jobs)?;
     wake_keeper(cx.home());
-    let abroad = resume_remote(cx, &ids).map_err(|error| {
+    let on_hosts = location::resume_on_hosts(cx, &ids).map_err(|error| {
         if ids.len() > 1 { error.after("Other jobs may have been resumed.") } else { error }
     })?;
-    jobs.iter().map(|(job, _)| &job.id).chain(&abroad).map(|id| cx.trees.record(id)).collect()
+    jobs.iter().map(|(job, _)| &job.id).chain(&on_hosts).map(|id| cx.trees.record(id)).collect()
 }
 
 /// Hands the queued `jobs` to the keeper or their host sync. If that fails, ends them.
 #[tracing::instrument(level = "debug", skip_all, fields(jobs = jobs.len()))]
 pub(crate) fn enqueue(cx: &Context, jobs: &[Id]) -> Result<()> {
-    let handed = wake_host_syncs(cx, jobs)
-        .and_then(|local| if local.is_empty() { Ok(()) } else { hand_to_keeper(cx, &local) });
-    let Err(error) = handed else { return Ok(()) };
+    let Err(error) = location::submit(cx, jobs) else { return Ok(()) };
     // The keeper may have taken them after all.
     cancel_jobs(cx, jobs, Some(&error).filter(|error| error.code != Code::Cancelled))?;
     Err(error.during("nothing was started"))

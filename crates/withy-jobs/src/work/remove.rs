@@ -7,9 +7,9 @@ use withy_trees::{
     Removed, Result, worktree_path,
 };
 
+use super::location;
 use crate::config::Config;
 use crate::context::Context;
-use crate::remote::job::give_up_remote;
 use crate::schedule::chores::request_chores_if_any;
 use crate::state::authority::{require_authority, require_user};
 use crate::state::lease::lease_without_survivors;
@@ -54,7 +54,7 @@ pub(crate) fn remove_expected(
     let mut remove = || {
         if let Some(accepts) = removal.force {
             require_user(cx, "remove by force")?;
-            if give_up_remote(cx, &tree.id)? {
+            if location::give_up_if_unreachable(cx, &tree.id)? {
                 changes.push("Its job has been given up, and counts as lost.");
             }
             if !has_survivors(cx, &tree.id)? && cx.trees.abandon_interrupted(tree, accepts)? {

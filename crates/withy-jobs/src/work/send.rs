@@ -7,12 +7,13 @@ use withy_os::Sharing;
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Error, Lease, Result, Verb, hint};
 
+use super::location;
 use super::queue::enqueue;
 use super::restore::{RestoreOptions, restore};
 use crate::agent::attachment;
 use crate::agent::drives::resolve_drives;
 use crate::context::Context;
-use crate::model::{Job, JobKind, Message, new_id, validate_text};
+use crate::model::{Job, JobKind, Message, validate_text};
 use crate::state::authority::{
     calling_job, require_access, require_authority, require_room_for_child,
 };
@@ -50,7 +51,7 @@ pub(crate) fn send(
     validate_text(&new.text, "message")?;
     let attachments = attachment::attach(&new.attach, cx.caller.cwd.as_deref())?;
     let NewMessage { text, access, reviewer, .. } = new;
-    let token = job.spec.abroad.as_ref().map(|_| new_id()).transpose()?;
+    let token = location::message_token(&job)?;
     let (text, mut drives) = resolve_drives(&cx.caller, &text);
     drives.retain(|drive| !job.spec.drives.contains(drive));
     let message =
@@ -61,10 +62,8 @@ pub(crate) fn send(
             require_room_for_child(cx, &caller)?;
         }
     }
-    // The result of the turn will have to go into this tree.
-    let prepare = |lease: Option<&Lease>| match lease.filter(|_| job.spec.abroad.is_some()) {
-        Some(lease) => cx.trees.require_mirrorable(lease),
-        None => Ok(()),
+    let prepare = |lease: Option<&Lease>| {
+        lease.map_or(Ok(()), |lease| location::require_ready_for_turn(&cx.trees, &job, lease))
     };
     deliver_message(cx, tree, &message, say, prepare)
 }
@@ -114,8 +113,8 @@ fn queue_message(
     prepare(lease.as_ref())?;
     let store = cx.store();
     let needs_runner = store.transaction(|| {
-        if job.spec.abroad.is_none()
-            && let Some(token) = &message.token
+        // A host gets a message again if its answer was lost.
+        if let Some(token) = &message.token
             && !store.add_request(id, token)?
         {
             return Ok(false);
@@ -125,7 +124,7 @@ fn queue_message(
         reopen_job(store, id)
     })?;
     drop(lease);
-    if needs_runner || job.host_error.is_some() {
+    if needs_runner || location::is_unreachable(job) {
         enqueue(cx, std::slice::from_ref(id))
     } else {
         Ok(())

@@ -3,20 +3,17 @@
 use std::io;
 use std::time::Instant;
 
-use withy_os::{Cancel, Mark};
-use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
-use withy_trees::{Code, Error, IoContext, Result};
+use withy_os::Mark;
+use withy_store::{Id, JobStatus, TreeRecord, TreeState};
+use withy_trees::{Error, IoContext, Result};
 
-use super::wait::await_end;
+use super::location;
 use crate::check::stop::{finish_check_stop, request_check_stop};
 use crate::context::Context;
 use crate::model::Report;
-use crate::remote::job::finish_remote_stop;
-use crate::remote::sync::wake_host_syncs;
-use crate::schedule::keeper::wake_keeper;
-use crate::state::authority::{require_authority, require_user};
+use crate::state::authority::require_authority;
 use crate::state::check::recorded_check;
-use crate::state::survivors::{describe_survivors, is_invisible, may_have_survivors};
+use crate::state::survivors::may_have_survivors;
 use crate::state::transitions::{STOPPED_EARLY, Transition, record_end};
 
 const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
@@ -30,12 +27,10 @@ pub(crate) fn stoppable(cx: &Context) -> Result<Vec<TreeRecord>> {
             || job.tree == TreeState::Quarantined
             || may_have_survivors(cx, &job.id)
     });
-    let mut checked = cx.store().unfinished_checks()?;
-    checked.retain(|id| jobs.iter().all(|job| job.id != *id));
-    for host in cx.store().busy_hosts()? {
-        checked.extend(cx.store().remote_jobs(&host)?.into_iter().map(|row| row.id));
-    }
-    jobs.iter().map(|job| &job.id).chain(&checked).map(|id| cx.trees.record(id)).collect()
+    let mut others = cx.store().unfinished_checks()?;
+    others.retain(|id| jobs.iter().all(|job| job.id != *id));
+    others.extend(location::jobs_on_hosts(cx.store())?);
+    jobs.iter().map(|job| &job.id).chain(&others).map(|id| cx.trees.record(id)).collect()
 }
 
 /// Asks the jobs and checks of `ids` to stop, without waiting. Returns for each whether either was
@@ -93,9 +88,8 @@ pub(crate) fn cancel_jobs(cx: &Context, ids: &[Id], cause: Option<&Error>) -> Re
         Ok::<_, Error>(marks)
     })?;
     let asked: Vec<_> = marks.iter().map(Mark::terminate_owner).collect();
-    wake_keeper(cx.home());
     cx.last_stop.set(Instant::now());
-    wake_host_syncs(cx, ids)?;
+    location::announce_stops(cx, ids)?;
     asked.into_iter().collect::<io::Result<()>>().cannot("signal the job's runner")
 }
 
@@ -106,47 +100,7 @@ pub(crate) fn finish_stop(cx: &Context, id: &Id) -> Result<()> {
     if is_only_checked(cx, id)? {
         return Ok(());
     }
-    if let Some(abroad) = cx.require_job(id)?.spec.abroad {
-        return finish_remote_stop(cx, id, &abroad);
-    }
-    await_end(cx, id, &Cancel::default())?;
-    let job = cx.require_job(id)?;
-    let tree = cx.trees.record(id)?;
-    let is_quarantined = tree.state == TreeState::Quarantined;
-    if (is_quarantined || job.status == JobStatus::Lost)
-        && let Some(mark) = job.mark
-    {
-        match mark.end_all() {
-            Ok(()) => {}
-            Err(_) if is_invisible(&mark) => assume_processes_ended(cx, id)?,
-            Err(survivors) => {
-                let message = format!("{}: {}", tree.name, describe_survivors(&survivors.0));
-                return Err(Error::failed(Code::Survivors, message)
-                    .hint("end them as a user who may, then stop it again"));
-            }
-        }
-    }
-    if is_quarantined {
-        cx.store().set_tree_state(id, TreeState::Ready)?;
-        if tree.is_direct() {
-            // Its turn must end before the user works in the source again, even if another
-            // command holds the lease just now.
-            cx.trees.wait_for_lease(id)?;
-        }
-        wake_keeper(cx.home());
-    }
-    Ok(())
-}
-
-/// Takes the user's word that processes which cannot be seen from here have ended. Nothing else
-/// could tell a restarted container from one that runs next to this one.
-fn assume_processes_ended(cx: &Context, id: &Id) -> Result<()> {
-    require_user(cx, "declare processes ended that cannot be seen")?;
-    let store = cx.store();
-    let text = "its processes cannot be seen from here, and count as ended since this stop";
-    Ok(store.transaction(|| {
-        store.add_event(id, EventKind::Repaired, text).and_then(|()| store.clear_mark(id))
-    })?)
+    location::finish_job_stop(cx, id)
 }
 
 /// Whether `id` is a manual tree that has a check.

@@ -63,10 +63,9 @@ pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &SyncRequest) -> Result
     new.advice.iter().try_for_each(|advice| validate_text(advice, "message"))?;
     cx.trees.require_syncable(tree)?;
     let has_agent = cx.job(&tree.id)?.is_some_and(|job| {
-        // An open merge cannot be sent to a host.
         matches!(job.spec.order, JobKind::Task { .. })
             && job.spec.access != Access::Read
-            && job.spec.abroad.is_none()
+            && job.spec.location.works_in_local_tree()
     });
     let on_conflict = if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };
     let handle = tree.handle();

@@ -15,7 +15,6 @@ use crate::api::remove::{
 };
 use crate::api::snapshot::{self, RestoreResponse, SnapshotEntry, SnapshotList, SnapshotRequest};
 use crate::api::trees::{self, CreateRequest};
-use crate::remote::job;
 use crate::work::apply::ApplyRequest;
 use crate::work::pull_request::{PrRequest, PullRequest};
 use crate::work::restore::{self, RestoreOptions};
@@ -142,7 +141,7 @@ impl Service {
 
     /// The names of the hosts in the config.
     pub fn hosts(&self) -> Vec<&str> {
-        job::hosts(&self.cx.config)
+        self.cx.config.hosts.keys().map(String::as_str).collect()
     }
 
     /// All changes of a tree.

@@ -37,18 +37,18 @@ pub(super) fn require_own_home(cx: &Context, dir: &Path) -> Result<()> {
 
 pub(super) fn find_repository_for_sender(
     cx: &Context,
-    places: &[Bytes],
-    landmarks: &[Oid],
+    paths: &[Bytes],
+    commits: &[Oid],
     no_setup: bool,
 ) -> Result<Bytes> {
     cx.trees.git().check_version()?;
     let mut misses = Vec::new();
-    for place in places {
-        let place = expand_home(place, cx.caller.environment.home());
-        let source = match cx.trees.discover(&place) {
+    for path in paths {
+        let path = expand_home(path, cx.caller.environment.home());
+        let source = match cx.trees.discover(&path) {
             Ok(source) if source.subfolder.as_os_str().is_empty() => source,
             Ok(_) => {
-                misses.push(format!("{} is not the top of a repository", place.display()));
+                misses.push(format!("{} is not the top of a repository", path.display()));
                 continue;
             }
             Err(error) => {
@@ -57,8 +57,8 @@ pub(super) fn find_repository_for_sender(
             }
         };
         let git = cx.trees.git().in_git_dir(&source.repository.common_dir);
-        if !landmarks.is_empty() && git.present(landmarks)?.is_empty() {
-            misses.push(format!("{} has no history in common with it", place.display()));
+        if !commits.is_empty() && git.present(commits)?.is_empty() {
+            misses.push(format!("{} has no history in common with it", path.display()));
             continue;
         }
         if !no_setup {

@@ -94,8 +94,8 @@ impl Session<'_> {
         match request {
             Request::Agents { names } => json(resolve_agents_for_sender(cx, &names)?),
             Request::CheckHome { dir } => json(require_own_home(cx, dir.as_path())?),
-            Request::Find { places, landmarks, no_setup } => {
-                json(find_repository_for_sender(cx, &places, &landmarks, no_setup)?)
+            Request::Find { paths, commits, no_setup } => {
+                json(find_repository_for_sender(cx, &paths, &commits, no_setup)?)
             }
             Request::Has { repo, commits } => {
                 json(trees.git().in_git_dir(&self.git_dir(&repo)?).present(&commits)?)
@@ -122,14 +122,14 @@ impl Session<'_> {
                 }
                 json(())
             }
-            Request::Unpack { repo, shipment } => {
-                let unpacked = trees.read_bundle(&self.git_dir(&repo)?, &shipment, &self.file()?);
+            Request::Unpack { repo, bundle } => {
+                let unpacked = trees.read_bundle(&self.git_dir(&repo)?, &bundle, &self.file()?);
                 self.scratch = None;
                 json(unpacked?)
             }
             Request::Pack { job, known } => json(self.write_bundle(&job, &known)?),
             Request::Attach { name } => json(Bytes::from(upload(cx, &name, raw)?.as_path())),
-            Request::Start(guest) => json(start_sent_job(cx, *guest)?),
+            Request::Start(request) => json(start_sent_job(cx, *request)?),
             Request::Send(request) => json(receive_message(cx, *request)?),
             Request::Release { job } => json(trees.hold(&job, false)?),
             Request::Stop { jobs } => json(stop_sent_jobs(cx, &jobs)?),
@@ -160,14 +160,14 @@ impl Session<'_> {
             )?;
         }
         let tree = trees.record(job)?;
-        let (likeness, notes) = trees.revision(&tree)?;
+        let (revision, notes) = trees.revision(&tree)?;
         let commit = if has_ended(cx, job)? {
-            trees.save_revision(&tree, &likeness)?
+            trees.save_revision(&tree, &revision)?
         } else {
-            trees.commit_of(&tree, &likeness)?
+            trees.commit_of(&tree, &revision)?
         };
-        let shipment = trees.write_bundle(&tree.repo, &commit, known, &self.file()?)?;
-        Ok(Packed { likeness, notes, shipment })
+        let bundle = trees.write_bundle(&tree.repo, &commit, known, &self.file()?)?;
+        Ok(Packed { revision, notes, bundle })
     }
 
     fn git_dir(&self, repo: &Bytes) -> Result<PathBuf> {
@@ -176,7 +176,7 @@ impl Session<'_> {
 
     fn file(&mut self) -> Result<PathBuf> {
         let scratch = self.scratch.take().map_or_else(|| self.cx.home().scratch(), Ok)?;
-        Ok(self.scratch.insert(scratch).join("shipment"))
+        Ok(self.scratch.insert(scratch).join("bundle"))
     }
 }
 

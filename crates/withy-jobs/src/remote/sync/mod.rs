@@ -12,18 +12,17 @@ mod send;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_os::{FileLock, LogFailure, Sharing};
 use withy_store::{Id, RemoteJobRow};
-use withy_trees::{Code, Error, Home, Result, TreeRevision};
+use withy_trees::{Code, Error, Home, Result};
 
 use super::connection::Connection;
-use super::protocol::{JobResult, Positions};
+use super::protocol::JobResult;
 use crate::context::Context;
 use crate::log::{ActivityKind, ActivityWriter};
-use crate::model::HOST_SYNC_COMMAND;
+use crate::model::{HOST_SYNC_COMMAND, Job, RemoteJob};
 use crate::schedule::keeper::{start_detached, start_keeper};
 use crate::state::authority::{calling_job, require_user};
 use crate::state::follower::Follower;
@@ -43,30 +42,7 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(45);
 /// The host error of a job whose sync has died. The host itself may be fine.
 pub(super) const RECONNECTING: &str = "the connection to its host is being made again";
 
-/// What the host sync has stored about a job.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct SyncState {
-    /// The current version of its tree is on the host.
-    #[serde(rename = "is_away")]
-    pub(super) is_on_host: bool,
-    /// It ended locally without its last result, which `withy resume` can fetch.
-    #[serde(rename = "is_left_there")]
-    pub(super) has_unfetched_result: bool,
-    /// The host has no proof that all of its processes are gone.
-    pub(super) has_survivors: bool,
-    /// The last revision that both trees have had.
-    pub(super) exchanged: Option<TreeRevision>,
-    /// The revision that is sent with the message that has this token. A host ignores a repeated
-    /// message, so every attempt must send the same revision.
-    offer: Option<(Option<Id>, TreeRevision)>,
-    /// How far the host's logs have been copied.
-    positions: Positions,
-    /// Notes for its next report.
-    notes: Vec<String>,
-}
-
-/// The state of one connection.
+/// The state of one connection, which the steps of a round share.
 struct HostSync<'a> {
     cx: &'a Context,
     connection: Connection,
@@ -74,7 +50,7 @@ struct HostSync<'a> {
     watched: HashMap<Id, Id>,
     stopped: HashSet<Id>,
     /// The approval requests that the host is waiting on.
-    open: BTreeSet<Id>,
+    pending_approvals: BTreeSet<Id>,
     /// The jobs whose results are to be fetched.
     ended: HashMap<Id, JobResult>,
     /// The commits that each repository of the host is known to have.
@@ -121,7 +97,7 @@ pub(crate) fn wake_host_syncs(cx: &Context, jobs: &[Id]) -> Result<Vec<Id>> {
 /// Starts a sync for each host that has jobs but no sync, unless the caller is a job.
 pub(crate) fn restart_host_syncs(cx: &Context) -> Result<()> {
     let hosts = cx.store().busy_hosts()?;
-    if hosts.is_empty() || !matches!(calling_job(cx,), Ok(None)) {
+    if hosts.is_empty() || !matches!(calling_job(cx), Ok(None)) {
         return Ok(());
     }
     hosts.iter().try_for_each(|host| start_host_sync_if_missing(cx, host).map(drop))
@@ -129,7 +105,7 @@ pub(crate) fn restart_host_syncs(cx: &Context) -> Result<()> {
 
 /// Starts a sync for `host` if none is running. Returns whether it did.
 fn start_host_sync_if_missing(cx: &Context, host: &str) -> Result<bool> {
-    let Some(unused) = cx.home().try_lock(&lock(host, "courier"), Sharing::Exclusive)? else {
+    let Some(unused) = cx.home().try_lock(&sync_lock(host), Sharing::Exclusive)? else {
         return Ok(false);
     };
     let mut rows = cx.store().remote_jobs(host)?;
@@ -150,9 +126,9 @@ fn take_sync_lock(cx: &Context, host: &str) -> Result<Option<FileLock>> {
     let start = Instant::now();
     let take = || {
         let _next =
-            home.lock(&lock(host, "relief"), Sharing::Exclusive, &cancel.within(LOCK_PROBE_TIME))?;
+            home.lock(&successor_lock(host), Sharing::Exclusive, &cancel.within(LOCK_PROBE_TIME))?;
         cancel.within(CONNECT_TIMEOUT).poll(|| {
-            let held = home.try_lock(&lock(host, "courier"), Sharing::Exclusive)?;
+            let held = home.try_lock(&sync_lock(host), Sharing::Exclusive)?;
             let is_needed = start.elapsed() < LOCK_PROBE_TIME
                 || cx.store().remote_jobs(host)?.iter().any(|row| row.is_unknown);
             Ok::<_, Error>((held.is_some() || !is_needed).then_some(held))
@@ -184,7 +160,7 @@ fn sync_until_done(cx: &Context, host: &str) -> Result<bool> {
         let pause = (last_contact.elapsed() / 4).clamp(MIN_WAIT, MAX_WAIT);
         let waited = cx.caller.cancel.within(pause).poll(|| {
             let has_successor =
-                cx.home().try_lock(&lock(host, "relief"), Sharing::Shared)?.is_none();
+                cx.home().try_lock(&successor_lock(host), Sharing::Shared)?.is_none();
             Ok::<_, Error>(
                 (has_successor || store.remote_jobs(host)?.is_empty()).then_some(has_successor),
             )
@@ -197,14 +173,21 @@ fn sync_until_done(cx: &Context, host: &str) -> Result<bool> {
     Ok(false)
 }
 
-fn mark_unreachable(cx: &Context, rows: &[RemoteJobRow], trouble: &str) -> Result<()> {
+fn mark_unreachable(cx: &Context, rows: &[RemoteJobRow], reason: &str) -> Result<()> {
     for row in rows {
         if !row.is_unknown {
-            add_activity(cx.home(), &row.id, format!("its status is unknown, since {trouble}"));
+            add_activity(cx.home(), &row.id, format!("its status is unknown, since {reason}"));
         }
-        Transition::HostUnreachable(trouble.into()).apply_if_legal(cx.store(), &row.id)?;
+        Transition::HostUnreachable(reason.into()).apply_if_legal(cx.store(), &row.id)?;
     }
     Ok(())
+}
+
+/// The part of a job's spec that says where on its host it is.
+fn remote_of(job: &Job) -> Result<&RemoteJob> {
+    job.spec.location.remote().ok_or_else(|| {
+        Error::failed(Code::Database, format!("the record of {} names no host", job.id))
+    })
 }
 
 /// Adds a line to a job's activity. A full disk loses the line, but does not fail the job.
@@ -223,7 +206,7 @@ impl<'a> HostSync<'a> {
             connection: Connection::open(cx, host)?,
             watched: HashMap::new(),
             stopped: HashSet::new(),
-            open: BTreeSet::new(),
+            pending_approvals: BTreeSet::new(),
             ended: HashMap::new(),
             sent_commits: HashSet::new(),
             attached: HashMap::new(),
@@ -238,35 +221,29 @@ impl<'a> HostSync<'a> {
             if rows.is_empty() {
                 return Ok(());
             }
-            sync.send_changes(&rows)?;
+            send::send_changes(&mut sync, &rows)?;
             // The keeper runs the notify command, and replaces a sync that is killed.
             if rows.iter().any(|row| !row.is_new) {
                 start_keeper(cx)?;
             }
-            sync.fetch_updates(&rows, !is_busy)?;
-            is_busy = sync.fetch_next_result()?;
+            receive::fetch_updates(&mut sync, &rows, !is_busy)?;
+            is_busy = result::fetch_next_result(&mut sync)?;
             *last_contact = Instant::now();
         }
     }
-
-    /// Splits errors: the outer one ends the connection, and the inner one concerns only one job.
-    fn split_error<T>(&self, outcome: Result<T>) -> Result<Result<T>> {
-        match outcome {
-            Err(error) if self.connection.is_broken => Err(error),
-            outcome => Ok(outcome),
-        }
-    }
 }
 
-/// The name of a lock for `host`. It is hashed, because a host's name can be any text.
-fn lock(host: &str, role: &str) -> String {
-    format!("{}.{role}", &blake3::hash(host.as_bytes()).to_hex()[..16])
+/// The name of the lock that the running sync of `host` holds.
+fn sync_lock(host: &str) -> String {
+    format!("{}.courier", lock_stem(host))
 }
 
-#[cfg(test)]
-mod formats {
-    #[test]
-    fn match_their_samples() {
-        crate::model::formats::assert_json::<super::SyncState>("jobs/remote-progress");
-    }
+/// The name of the lock that a sync holds while it waits to take over.
+fn successor_lock(host: &str) -> String {
+    format!("{}.relief", lock_stem(host))
+}
+
+/// Hashed, because a host's name can be any text.
+fn lock_stem(host: &str) -> String {
+    blake3::hash(host.as_bytes()).to_hex()[..16].into()
 }

@@ -66,8 +66,7 @@ pub(crate) fn recover_job(cx: &Context, id: &Id) -> Result<()> {
         return Ok(());
     };
     let Some(job) = cx.job(id)?.filter(|job| !job.status.has_ended()) else { return Ok(()) };
-    // Only its host can tell.
-    if job.spec.abroad.is_some() {
+    if !job.spec.location.has_local_runner() {
         return Ok(());
     }
     if job.mark.is_some() && cx.store().restore_newer_copy(id)? {

@@ -11,7 +11,7 @@ use withy_trees::{
 
 use super::plan::{Plan, PlannedRepo, StartPoint};
 use crate::context::Context;
-use crate::model::{CheckPlan, Launch};
+use crate::model::{CheckPlan, Launch, Location};
 use crate::state::authority::{require_authority, require_user};
 use crate::work::create::TreePlan;
 
@@ -133,6 +133,6 @@ pub(super) fn plan_direct(
         dirt,
         unsaved,
         check,
-        repo_on_host: None,
+        location: Location::Local,
     })
 }

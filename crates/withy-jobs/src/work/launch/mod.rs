@@ -12,10 +12,10 @@ use withy_os::LogFailure;
 use withy_store::{Id, JobStatus, NewJob, TreeRecord};
 use withy_trees::{Error, Naming, Result};
 
+use super::location;
 use super::queue::enqueue;
 use crate::context::Context;
 use crate::model::{Report, Spec, new_id};
-use crate::remote::plan::new_remote_job;
 use crate::state::authority::require_room_for_child;
 use crate::state::transitions::record_end;
 use plan::{Plan, PlannedRepo};
@@ -89,9 +89,7 @@ fn record_job(
     let id = new_id()?;
     let reserved = source.start.as_ref().map_err(Error::clone).and_then(|start| {
         start.complete(&mut spec);
-        if let (Some(host), Some(repo)) = (&plan.launch.host, &start.repo_on_host) {
-            spec.abroad = Some(new_remote_job(&cx.config, host, repo)?);
-        }
+        spec.location = location::for_new_job(&start.location)?;
         cx.trees.reserve_for_job(&id, &start.tree.new, &start.site, naming)
     });
     let (tree, failure) = match reserved {
@@ -110,9 +108,7 @@ fn record_job(
     if spec.is_direct {
         plan.accepted.write(cx.home(), &id)?;
     }
-    if let Some(abroad) = &spec.abroad {
-        cx.store().set_host(&id, &abroad.host)?;
-    }
+    location::record(cx.store(), &id, &spec.location)?;
     tracing::debug!(job = %id, is_failed = failure.is_some(), "recorded a job");
     if let Some(error) = failure {
         let mut report = Report::default();

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use withy_git::Oid;
 use withy_os::LogFailure;
-use withy_os::raw::Bytes;
 use withy_store::Id;
 use withy_trees::{
     AcceptedLoss, Code, Error, FrozenIncludes, Naming, RepoLayout, Result, Source,
@@ -16,10 +15,10 @@ use super::direct::{plan_direct, validate_direct};
 use super::spec;
 use crate::check::plan;
 use crate::context::Context;
-use crate::model::{CheckPlan, Job, Launch, Placement, Spec, Work, new_id};
-use crate::remote::plan::connect_for_launch;
+use crate::model::{CheckPlan, Job, Launch, Location, Placement, Spec, Work, new_id};
 use crate::state::authority::calling_job;
 use crate::work::create::{TreePlan, plan_tree};
+use crate::work::location::LaunchTarget;
 
 const MAX_JOBS: usize = 10_000;
 
@@ -63,7 +62,7 @@ pub struct StartPoint {
     /// Set for a direct job.
     pub(super) dirt: Option<UncommittedChanges>,
     pub(super) unsaved: Unsaved,
-    pub(super) repo_on_host: Option<Bytes>,
+    pub(super) location: Location,
 }
 
 impl Plan {
@@ -125,8 +124,8 @@ impl StartPoint {
 #[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
     let parent = calling_job(cx)?;
-    let mut inquiry = connect_for_launch(cx, &mut launch)?;
-    let specs = spec::specs(cx, &launch, parent.as_ref())?;
+    let mut target = LaunchTarget::open(cx, &mut launch)?;
+    let specs = spec::specs(cx, &target, &launch, parent.as_ref())?;
     validate_size(&launch, &specs)?;
     validate_direct(cx, &launch, specs.len())?;
     let sources = discover_sources(cx, &launch)?;
@@ -150,8 +149,10 @@ pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
     let convoy = new_id()?;
     let naming = launch.placement.naming(&title, &convoy);
 
-    let starts = cx
-        .in_parallel(&sources, |cx, (_, source)| plan_start(cx, source.clone()?, &launch, &naming));
+    let placement = target.placement(&launch);
+    let starts = cx.in_parallel(&sources, |cx, (_, source)| {
+        plan_start(cx, source.clone()?, &launch, &placement, &naming)
+    });
     cx.caller.cancel.check()?;
     let planned = |((dir, source), start): ((_, Result<Source>), _)| PlannedRepo {
         root: source.map_or(dir, |source| source.repository.root().into()),
@@ -159,9 +160,9 @@ pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
     };
     let mut sources: Vec<_> = sources.into_iter().zip(starts).map(planned).collect();
     for source in &mut sources {
-        if let (Some(inquiry), Ok(start)) = (&mut inquiry, &mut source.start) {
-            match inquiry.find(cx, &start.tree.new, launch.placement.no_setup)? {
-                Ok(repo) => start.repo_on_host = Some(repo),
+        if let Ok(start) = &mut source.start {
+            match target.locate(cx, &launch, &start.tree.new)? {
+                Ok(location) => start.location = location,
                 Err(error) => source.start = Err(error),
             }
         }
@@ -176,13 +177,14 @@ pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
         cx.trees.check_space(new, &start.included)?;
         notes.extend(cx.trees.advice_on_including(&new.source.repository));
     }
-    let global = cx.config.limits().global;
-    let notes = launch.limit.filter(|&limit| limit > global && launch.host.is_none()).map(|_| {
-        format!(
+    let mut notes = Vec::new();
+    if let Some(global) = target.global_limit(&cx.config)
+        && launch.limit.is_some_and(|limit| limit > global)
+    {
+        notes.push(format!(
             "at most {global} jobs run at once in all; `[jobs] limit` in the config changes that"
-        )
-    });
-    let notes = notes.into_iter().collect();
+        ));
+    }
     Ok(Plan {
         sources,
         notes,
@@ -220,6 +222,7 @@ fn plan_start(
     cx: &Context,
     source: Source,
     launch: &Launch,
+    placement: &Placement,
     naming: &Naming,
 ) -> Result<StartPoint> {
     let plan_check =
@@ -228,10 +231,8 @@ fn plan_start(
     if launch.direct {
         return plan_direct(&cx.trees, source, naming, check);
     }
-    // A host runs its own copy of the script, if that is trusted there.
-    let no_setup = launch.placement.no_setup || launch.host.is_some();
-    let placement = Placement { no_setup, ..launch.placement.clone() };
-    let tree = plan_tree(cx, source, &placement, naming.clone())?;
+
+    let tree = plan_tree(cx, source, placement, naming.clone())?;
     let site = cx.trees.repo_layout(&tree.new.source.repository)?;
     let included = FrozenIncludes::freeze(&cx.trees, &tree.new.source.repository)?;
     Ok(StartPoint {
@@ -241,7 +242,7 @@ fn plan_start(
         check,
         dirt: None,
         unsaved: Unsaved::default(),
-        repo_on_host: None,
+        location: Location::Local,
     })
 }
 

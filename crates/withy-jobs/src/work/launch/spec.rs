@@ -5,16 +5,20 @@ use withy_trees::{Code, Error, Flag, Result, hint};
 
 use crate::agent::attachment;
 use crate::agent::drives::resolve_drives;
-use crate::agent::profile::choose_agent;
 use crate::config::{AgentTable, Config};
 use crate::context::Context;
-use crate::model::{Job, JobKind, Launch, Spec, Work, validate_text};
-use crate::remote::plan::remote_agent;
+use crate::model::{Job, JobKind, Launch, Location, Spec, Work, validate_text};
 use crate::state::authority::{require_right_to_check, require_right_to_start};
+use crate::work::location::LaunchTarget;
 
 /// Returns one spec for each agent of `launch`, without the parts that depend on the
 /// repository.
-pub(super) fn specs(cx: &Context, launch: &Launch, parent: Option<&Job>) -> Result<Vec<Spec>> {
+pub(super) fn specs(
+    cx: &Context,
+    target: &LaunchTarget,
+    launch: &Launch,
+    parent: Option<&Job>,
+) -> Result<Vec<Spec>> {
     validate_check(launch, parent)?;
     let max_access = parent.map_or(Access::Full, |parent| parent.spec.access);
     let spec = |(mut order, defaults): (JobKind, AgentTable)| {
@@ -38,7 +42,7 @@ pub(super) fn specs(cx: &Context, launch: &Launch, parent: Option<&Job>) -> Resu
             setup: None,
             check: None,
             fixes: launch.fixes,
-            abroad: None,
+            location: Location::Local,
             policy: parent.and_then(|parent| parent.spec.policy.clone()),
             drives,
         };
@@ -51,12 +55,16 @@ pub(super) fn specs(cx: &Context, launch: &Launch, parent: Option<&Job>) -> Resu
         spec.rules.allow.extend(own);
         Ok(spec)
     };
-    orders(cx, launch)?.into_iter().map(spec).collect()
+    orders(cx, target, launch)?.into_iter().map(spec).collect()
 }
 
 /// Returns what each agent is to run, with that agent's defaults. Refuses work that could not
 /// run.
-fn orders(cx: &Context, launch: &Launch) -> Result<Vec<(JobKind, AgentTable)>> {
+fn orders(
+    cx: &Context,
+    target: &LaunchTarget,
+    launch: &Launch,
+) -> Result<Vec<(JobKind, AgentTable)>> {
     let text = match launch.work.clone() {
         Work::Task(text) => text,
         Work::Command { program, args } => {
@@ -73,11 +81,8 @@ fn orders(cx: &Context, launch: &Launch) -> Result<Vec<(JobKind, AgentTable)>> {
     if names.is_empty() {
         names.push(None);
     }
-    let choose = |name| match name {
-        Some(name) if launch.host.is_some() => Ok(remote_agent(cx, name)),
-        _ => choose_agent(cx, name),
-    };
-    let agents: Vec<_> = names.into_iter().map(choose).collect::<Result<_>>()?;
+    let agents: Vec<_> =
+        names.into_iter().map(|name| target.agent(cx, name)).collect::<Result<_>>()?;
     let paths: Vec<_> = launch.attach.iter().map(|path| path.as_path().into()).collect();
     let attachments = attachment::attach(&paths, cx.caller.cwd.as_deref())?;
     let order = |(profile, defaults): (_, AgentTable)| {
