@@ -85,7 +85,7 @@ pub(crate) fn run_check(
     on_start(&run.check, check_log(&dir).read());
 
     let mut running =
-        RunningCheck { cx: cx, lease, origin, tree, job, run, log, lock, failure_output: None };
+        RunningCheck { cx, lease, origin, tree, job, run, log, lock, failure_output: None };
     match running.attempt() {
         Ok(()) => {}
         Err(error) if error.code == Code::Cancelled => {

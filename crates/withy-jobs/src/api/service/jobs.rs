@@ -142,11 +142,6 @@ impl Service {
         stop::interrupt(&self.cx, jobs)
     }
 
-    /// Recovers each job whose runner has died.
-    pub fn recover_jobs(&self) -> Result<Vec<Error>> {
-        transitions::recover_jobs(&self.cx)
-    }
-
     /// Returns the launch settings of the convoy or job `name`, without the name and base of that
     /// run.
     pub fn settings_to_reuse(&self, name: &str) -> Result<Launch> {

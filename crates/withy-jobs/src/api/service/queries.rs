@@ -9,7 +9,6 @@ use withy_trees::Result;
 
 use super::Service;
 use crate::api::trees::{self, ListRequest};
-use crate::log;
 use crate::log::{
     Activity, ActivityReader, Cursor, LogReader, Transcript, Window, activity, segments, window,
 };
@@ -153,11 +152,6 @@ impl Service {
     /// The stored entries of those `ids` that still exist, without reading any tree.
     pub fn entries_as_recorded(&self, ids: &[Id]) -> Result<Vec<Entry>> {
         entry::entries_as_recorded(&self.cx, ids)
-    }
-
-    /// The log of the keeper, and of the other background processes that belong to no single job.
-    pub fn keeper_log(&self) -> PathBuf {
-        log::keeper_log(self.cx.home())
     }
 
     /// What a job's program printed on `stream`, unchanged.

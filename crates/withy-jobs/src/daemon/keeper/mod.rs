@@ -78,7 +78,7 @@ pub(super) fn run(cx: &Context, on_submit: impl Fn(&Environment)) -> Result<()> 
         || !store.trees_whose_last_event_is(EventKind::CloseRequested)?.is_empty();
     let has_jobs = !store.unfinished_jobs()?.is_empty();
     let mut keeper = Keeper {
-        cx: cx,
+        cx,
         config: Rc::default(),
         is_config_valid: true,
         dispatcher,
