@@ -57,7 +57,7 @@ impl Call {
     }
 
     /// Returns the tree that the path names, or the trees of the convoy that it names.
-    pub(super) fn trees(&self) -> Result<Vec<TreeRecord>> {
+    pub(super) fn named_trees(&self) -> Result<Vec<TreeRecord>> {
         self.service.resolve_all(std::slice::from_ref(&self.subject))
     }
 

@@ -7,7 +7,7 @@ mod trees;
 
 use withy_os::Cancel;
 use withy_store::Id;
-use withy_trees::{Result, Trees};
+use withy_trees::Result;
 
 use crate::context::Context;
 use crate::model::{Caller, Launch};
@@ -31,10 +31,6 @@ impl Service {
 
     pub fn caller(&self) -> &Caller {
         &self.cx.caller
-    }
-
-    pub fn trees(&self) -> &Trees {
-        &self.cx.trees
     }
 
     /// Returns the settings that `convoy` was launched with.

@@ -133,7 +133,7 @@ fn send(call: &Call, body: SendBody) -> Result<Noted> {
 }
 
 fn stop(call: &Call, StopBody { expect }: StopBody) -> Result<Vec<Outcome<Entry>>> {
-    let trees = call.trees()?;
+    let trees = call.named_trees()?;
     let results = call.service.stop(&trees, &StopRequest { expected: expect })?;
     outcomes(&trees, results.into_iter().map(|result| result.map(|stopped| stopped.entry)))
 }

@@ -183,7 +183,7 @@ pub(super) fn discard(call: &Call, _: NoQuery) -> Result<Markup> {
 }
 
 fn live_trees(call: &Call) -> Result<Vec<TreeRecord>> {
-    let mut trees = call.trees()?;
+    let mut trees = call.named_trees()?;
     trees.retain(|tree| !tree.state.is_gone());
     Ok(trees)
 }

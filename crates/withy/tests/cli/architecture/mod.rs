@@ -167,7 +167,6 @@ fn no_library_spells_a_command() {
 }
 
 #[test]
-#[ignore = "the front ends still call `trees`"]
 fn the_front_ends_call_only_the_service() {
     assert_none("withy", &bypasses(&read_crate("withy")));
 

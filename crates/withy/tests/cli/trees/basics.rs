@@ -208,7 +208,8 @@ fn a_hint_has_a_name_only_if_that_means_one_tree_everywhere() {
     let error = McpClient::new(&world).call("diff", json!({ "job": there }));
     assert!(error["error"]["hint"].as_str().unwrap().contains(&hint), "{error}");
     let answer = world.dashboard().call(&format!("GET /api/v1/trees/{there}/diff"), "").json(409);
-    assert!(answer["error"]["hint"].as_str().unwrap().contains(&hint), "{answer}");
+    let route = format!("`POST /api/v1/trees/{there}/restore`");
+    assert!(answer["error"]["hint"].as_str().unwrap().contains(&route), "{answer}");
 
     // Here the name does mean this tree, but the hint may be followed in the other repository.
     let here = world.entry("x")["id"].as_str().unwrap().to_owned();
