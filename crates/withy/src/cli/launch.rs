@@ -46,9 +46,9 @@ pub(super) fn run(context: &Context, plans: &[Plan], background: bool) -> Result
             [tree] => {
                 let activity = service.activity(&tree.id)?;
                 let announce = move || announcement.narrate();
-                context.follow(&tree.id, activity, announce, |entry| json!([entry]))
+                super::follow::follow(context, &tree.id, activity, announce, |entry| json!([entry]))
             }
-            _ => context.follow_all(trees, announcement),
+            _ => super::follow::follow_all(context, trees, announcement),
         };
     }
     announcement.narrate();

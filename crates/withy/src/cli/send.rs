@@ -48,7 +48,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         service.send(&tree, request, prompt, |step| term::say(step))
     })?;
     if !args.background || service.cancel().check().is_err() {
-        return context.follow(&tree.id, activity, || (), |entry| json!(entry));
+        return super::follow::follow(context, &tree.id, activity, || (), |entry| json!(entry));
     }
     if context.json {
         term::print_json(&service.entry(&tree.id)?)?;

@@ -10,7 +10,9 @@ use withy_agents::Event;
 use withy_jobs::{ActivityKind, ActivityReader, ListRequest, Result, StopRequest, WaitRequest};
 use withy_store::TreeRecord;
 
+use super::hints::Tools;
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
+use crate::hints::{Wording, read_activity};
 
 pub(super) const DEFAULT_WAIT: Duration = Duration::from_mins(10);
 /// Clients treat a longer silence as a hang.
@@ -107,8 +109,8 @@ pub(super) fn wait(
         let mut latest = (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
         while let Some(line) = activity.next_activity()? {
             latest = match line.what {
-                ActivityKind::Withy(text)
-                | ActivityKind::Agent(Event::Message { text } | Event::Command { command: text }) => {
+                ActivityKind::Withy(line) => Some(Tools::render(&read_activity(&line))),
+                ActivityKind::Agent(Event::Message { text } | Event::Command { command: text }) => {
                     Some(text)
                 }
                 ActivityKind::Agent(_) => latest,

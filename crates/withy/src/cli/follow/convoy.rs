@@ -13,8 +13,8 @@ use withy_jobs::{
 };
 use withy_store::{Id, JobStatus, JobSummary, TreeRecord};
 
-use super::Context;
 use super::prompter::Prompter;
+use super::{Context, follow_or_stop};
 use crate::term::summary::{elapsed, status_style, wait_reason};
 use crate::term::table::{Cell, table};
 use crate::term::{self, ACCENT, BOLD, DIM, PLAIN, Text, activity, check, convoy};
@@ -34,63 +34,57 @@ struct Board<'a> {
     activities: HashMap<Id, (ActivityReader, String)>,
 }
 
-impl Context {
-    /// Shows the jobs of `trees` until all have ended, and then their results.
-    pub(in crate::cli) fn follow_all(
-        &self,
-        trees: Vec<TreeRecord>,
-        opening: Text,
-    ) -> Result<ExitCode> {
-        let service = &self.service;
-        let mut board = Board::new(service, &trees);
-        let ids = board.ids.clone();
-        let (lines, to_print) = mpsc::channel::<Text>();
-        let is_terminal = io::stderr().is_terminal();
-        let printer = thread::spawn(move || to_print.iter().for_each(|text| text.narrate()));
-        let mut bar = if is_terminal {
-            opening.narrate();
-            Some(progress_bar(ids.len()))
-        } else {
-            let _ = lines.send(opening);
-            None
-        };
-        let mut prompter = term::is_interactive().then(Prompter::default);
-        let handle = |update: &Update| {
-            let changed = board.refresh(update)?;
-            let request =
-                prompter.as_mut().map(|it| it.next(service, &ids, update)).transpose()?.flatten();
-            if let Some((prompter, request)) = prompter.as_mut().zip(request) {
-                bar.take().inspect(ProgressBar::finish_and_clear);
-                let tree = board.trees[&request.job];
-                prompter.put(
-                    service,
-                    &request,
-                    &format!("{} in {}", tree.name, tree.source.display()),
-                );
-            } else if is_terminal {
-                board.draw(bar.get_or_insert_with(|| progress_bar(ids.len())))?;
-            } else if let Some(changed) = changed {
-                let _ = lines.send(changed);
-            }
-            Ok::<_, Error>(board.stages.iter().all(|(job, _)| job.status.has_ended()).then_some(()))
-        };
-        let deadline = self.follow_or_stop(&ids, handle);
-        bar.inspect(ProgressBar::finish_and_clear);
-        drop(lines);
-        if !super::has_finished(&printer, &deadline?) {
-            return Ok(ExitCode::FAILURE);
+/// Shows the jobs of `trees` until all have ended, and then their results.
+pub(in crate::cli) fn follow_all(
+    context: &Context,
+    trees: Vec<TreeRecord>,
+    opening: Text,
+) -> Result<ExitCode> {
+    let service = &context.service;
+    let mut board = Board::new(service, &trees);
+    let ids = board.ids.clone();
+    let (lines, to_print) = mpsc::channel::<Text>();
+    let is_terminal = io::stderr().is_terminal();
+    let printer = thread::spawn(move || to_print.iter().for_each(|text| text.narrate()));
+    let mut bar = if is_terminal {
+        opening.narrate();
+        Some(progress_bar(ids.len()))
+    } else {
+        let _ = lines.send(opening);
+        None
+    };
+    let mut prompter = term::is_interactive().then(Prompter::default);
+    let handle = |update: &Update| {
+        let changed = board.refresh(update)?;
+        let request =
+            prompter.as_mut().map(|it| it.next(service, &ids, update)).transpose()?.flatten();
+        if let Some((prompter, request)) = prompter.as_mut().zip(request) {
+            bar.take().inspect(ProgressBar::finish_and_clear);
+            let tree = board.trees[&request.job];
+            prompter.put(service, &request, &format!("{} in {}", tree.name, tree.source.display()));
+        } else if is_terminal {
+            board.draw(bar.get_or_insert_with(|| progress_bar(ids.len())))?;
+        } else if let Some(changed) = changed {
+            let _ = lines.send(changed);
         }
+        Ok::<_, Error>(board.stages.iter().all(|(job, _)| job.status.has_ended()).then_some(()))
+    };
+    let deadline = follow_or_stop(context, &ids, handle);
+    bar.inspect(ProgressBar::finish_and_clear);
+    drop(lines);
+    if !super::has_finished(&printer, &deadline?) {
+        return Ok(ExitCode::FAILURE);
+    }
 
-        let entries = service.entries_of(&trees)?;
-        let convoys: Vec<_> =
-            entries.iter().filter_map(|entry| Some(&entry.job.as_ref()?.convoy)).collect();
-        match convoys.first() {
-            Some(&id) if !self.json && convoys.iter().all(|&other| other == id) => {
-                let summary = ConvoyEntry::new(id.clone(), entries);
-                self.exit_code_of_jobs(&summary.jobs, convoy::summary(&summary).print())
-            }
-            _ => self.conclude(&entries, &entries, true),
+    let entries = service.entries_of(&trees)?;
+    let convoys: Vec<_> =
+        entries.iter().filter_map(|entry| Some(&entry.job.as_ref()?.convoy)).collect();
+    match convoys.first() {
+        Some(&id) if !context.json && convoys.iter().all(|&other| other == id) => {
+            let summary = ConvoyEntry::new(id.clone(), entries);
+            context.exit_code_of_jobs(&summary.jobs, convoy::summary(&summary).print())
         }
+        _ => context.conclude(&entries, &entries, true),
     }
 }
 

@@ -7,8 +7,7 @@ mod prompter;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{slice, thread};
 
@@ -21,6 +20,7 @@ use super::Context;
 use crate::term;
 use crate::term::activity::Renderer;
 use crate::term::summary::wait_reason;
+pub(super) use convoy::follow_all;
 use prompter::Prompter;
 
 /// How long a blocked output stream may delay the exit after Ctrl-C.
@@ -29,72 +29,66 @@ const OUTPUT_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A shorter wait in the queue is not reported.
 const MIN_REPORTED_WAIT: Duration = Duration::from_secs(2);
 
-impl Context {
-    /// Shows the job `id` until it ends, and then its result.
-    pub(super) fn follow(
-        &self,
-        id: &Id,
-        activity: ActivityReader,
-        announce: impl FnOnce() + Send + 'static,
-        to_json: fn(&Entry) -> Value,
-    ) -> Result<ExitCode> {
-        let (service, ids) = (&self.service, slice::from_ref(id));
-        let has_ended = Arc::new(AtomicBool::new(false));
-        let (wait_reasons, reasons_to_print) = mpsc::channel();
-        let printer = thread::spawn({
-            let has_ended = Arc::clone(&has_ended);
-            move || {
-                announce();
-                stream_activity(activity, &reasons_to_print, &has_ended).unwrap_or_else(term::warn);
-            }
-        });
+/// Shows the job `id` until it ends, and then its result.
+pub(super) fn follow(
+    context: &Context,
+    id: &Id,
+    activity: ActivityReader,
+    announce: impl FnOnce() + Send + 'static,
+    to_json: fn(&Entry) -> Value,
+) -> Result<ExitCode> {
+    let (service, ids) = (&context.service, slice::from_ref(id));
 
-        let mut prompter = term::is_interactive().then(Prompter::default);
-        let (mut reported, grace_period) = (None, Cancel::default().within(MIN_REPORTED_WAIT));
-        let mut why = None;
-        let deadline = self.follow_or_stop(ids, |update| {
-            if let Some(prompter) = &mut prompter
-                && let Some(request) = prompter.next(service, ids, update)?
-            {
-                prompter.put(service, &request, "it");
-            }
-            if !update.is_quiet() {
-                why = service.poll_submitted(ids)?.pop().and_then(|(_, why)| why);
-            }
-            if why != reported && (why != Some(WaitReason::Turn) || grace_period.check().is_err()) {
-                reported = why;
-                why.inspect(|&why| _ = wait_reasons.send(why));
-            }
-            Ok((!update.is_quiet() && service.has_ended(id)?).then_some(()))
-        })?;
-        has_ended.store(true, Ordering::Release);
-        printer.thread().unpark();
-        if !has_finished(&printer, &deadline) {
-            return Ok(ExitCode::FAILURE);
+    let (wait_reasons, reasons_to_print) = mpsc::channel();
+    let printer = thread::spawn(move || {
+        announce();
+        stream_activity(activity, &reasons_to_print).unwrap_or_else(term::warn);
+    });
+
+    let mut prompter = term::is_interactive().then(Prompter::default);
+    let (mut reported, grace_period) = (None, Cancel::default().within(MIN_REPORTED_WAIT));
+    let mut why = None;
+    let deadline = follow_or_stop(context, ids, |update| {
+        if let Some(prompter) = &mut prompter
+            && let Some(request) = prompter.next(service, ids, update)?
+        {
+            prompter.put(service, &request, "it");
         }
-        let answer_was_shown = io::stdout().is_terminal() && io::stderr().is_terminal();
-        if answer_was_shown && !self.json {
-            term::print("")?;
+        if !update.is_quiet() {
+            why = service.poll_submitted(ids)?.pop().and_then(|(_, why)| why);
         }
-        let entries = [service.entry(id)?];
-        self.conclude(&entries, &to_json(&entries[0]), !answer_was_shown)
+        if why != reported && (why != Some(WaitReason::Turn) || grace_period.check().is_err()) {
+            reported = why;
+            why.inspect(|&why| _ = wait_reasons.send(why));
+        }
+        Ok((!update.is_quiet() && service.has_ended(id)?).then_some(()))
+    })?;
+    drop(wait_reasons);
+    if !has_finished(&printer, &deadline) {
+        return Ok(ExitCode::FAILURE);
     }
+    let answer_was_shown = io::stdout().is_terminal() && io::stderr().is_terminal();
+    if answer_was_shown && !context.json {
+        term::print("")?;
+    }
+    let entries = [service.entry(id)?];
+    context.conclude(&entries, &to_json(&entries[0]), !answer_was_shown)
+}
 
-    /// Follows `jobs` until `handle` is done, or stops them on Ctrl-C. Returns the deadline for the
-    /// printing thread.
-    fn follow_or_stop(
-        &self,
-        jobs: &[Id],
-        handle: impl FnMut(&Update) -> Result<Option<()>>,
-    ) -> Result<Cancel> {
-        let (service, cancel) = (&self.service, &self.service.caller().cancel);
-        match service.follow().only(jobs).wait(cancel, handle) {
-            Err(error) if error.code == Code::Cancelled => {
-                service.interrupt(jobs)?.iter().for_each(term::warn);
-                Ok(Cancel::default().within(OUTPUT_TIMEOUT))
-            }
-            waited => waited.map(|()| cancel.reset()).map(|()| Cancel::default()),
+/// Follows `jobs` until `handle` is done, or stops them on Ctrl-C. Returns the deadline for the
+/// printing thread.
+fn follow_or_stop(
+    context: &Context,
+    jobs: &[Id],
+    handle: impl FnMut(&Update) -> Result<Option<()>>,
+) -> Result<Cancel> {
+    let (service, cancel) = (&context.service, &context.service.caller().cancel);
+    match service.follow().only(jobs).wait(cancel, handle) {
+        Err(error) if error.code == Code::Cancelled => {
+            service.interrupt(jobs)?.iter().for_each(term::warn);
+            Ok(Cancel::default().within(OUTPUT_TIMEOUT))
         }
+        waited => waited.map(|()| cancel.reset()).map(|()| Cancel::default()),
     }
 }
 
@@ -102,23 +96,21 @@ fn has_finished(printer: &thread::JoinHandle<()>, deadline: &Cancel) -> bool {
     deadline.poll(|| Ok::<_, Error>(printer.is_finished().then_some(()))).is_ok()
 }
 
+/// Prints `activity` as it grows, until the sender of `wait_reasons` is dropped.
 fn stream_activity(
     mut activity: ActivityReader,
     wait_reasons: &mpsc::Receiver<WaitReason>,
-    has_ended: &AtomicBool,
 ) -> Result<()> {
     let mut renderer = Renderer::default();
     loop {
-        let is_last_poll = has_ended.load(Ordering::Acquire);
+        let received = wait_reasons.recv_timeout(OUTPUT_POLL_INTERVAL);
         while let Some(line) = activity.next_activity()? {
             renderer.render(&line.what).narrate();
         }
-        wait_reasons
-            .try_iter()
-            .for_each(|why| term::say(format_args!("it waits {}", wait_reason(why))));
-        if is_last_poll {
-            return Ok(());
+        match received {
+            Ok(why) => term::say(format_args!("it waits {}", wait_reason(why))),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
-        thread::park_timeout(OUTPUT_POLL_INTERVAL);
     }
 }
