@@ -32,12 +32,13 @@ pub(super) fn send_changes(sync: &mut HostSync<'_>, rows: &[RemoteJobRow]) -> Re
     in_progress.extend(sync.ended.keys().cloned());
     for row in rows {
         let has_message = row.has_message && !row.stopping;
-        if start.elapsed() > TIME_SLICE
-                || (in_progress.contains(&row.id) && !row.is_new && !has_message)
-                // Stored before the host hears of the job, or a later stop could end it only
-                // locally.
-                || (row.is_new && !store.transaction(|| Transition::HandToHost.apply(store, &row.id))?.is_applied())
-        {
+        let is_up_to_date = in_progress.contains(&row.id) && !row.is_new && !has_message;
+        if is_up_to_date || start.elapsed() > TIME_SLICE {
+            continue;
+        }
+        // Stored before the host hears of the job, or a later stop could end it only locally.
+        let hand_over = || Transition::HandToHost.apply(store, &row.id);
+        if row.is_new && !store.transaction(hand_over)?.is_applied() {
             continue;
         }
         sync.stopped.remove(&row.id);
@@ -101,7 +102,9 @@ fn sync_job(sync: &mut HostSync<'_>, id: &Id) -> Result<()> {
             Err(error) => return end_with_error(cx, id, JobStatus::Failed, error),
         }
     }
-    while let Some(message) = store.next_message::<Message>(id)?.filter(|_| !job.stopping) {
+    while !job.stopping
+        && let Some(message) = store.next_message::<Message>(id)?
+    {
         let sent = send_message(sync, id, &remote, message.clone());
         match sync.connection.split_error(sent)? {
             Ok(sync_state) => store.transaction(|| {
