@@ -33,7 +33,7 @@ pub use base::{
     Action, Argument, CacheRule, Code, Error, ErrorKind, Flag, Hint, HintPart, Home, IoContext,
     Lease, Result, Scratch, Settings, Verb, concurrently, crash, format_paths, read_text,
 };
-pub use facade::{Trees, save_before_check};
+pub use facade::Trees;
 pub use inspect::direct::{Baseline, UncommittedChanges};
 pub use inspect::{Changes, Content, Diff, DiskUse, Expected, Fingerprint, Part, SourceUse};
 pub use isolation::Watch;

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use withy_store::{Id, TreeRecord};
-use withy_trees::{Code, Error, Result, save_before_check};
+use withy_trees::{Code, Error, Result};
 
 use super::plan::{no_check_error, plan_check, plan_repeat};
 use super::run::{CheckOrigin, run_check};
@@ -40,14 +40,12 @@ pub(crate) fn check(
     caller.iter().try_for_each(require_right_to_check)?;
     let lease = lease_without_survivors(cx, tree)?;
     cx.trees.require_idle(&cx.trees.record(&tree.id)?)?;
-    if tree.is_direct() {
-        cx.trees.require_no_direct_job(tree)?;
-    }
+
     let plan = match &request.command {
         Some(command) => plan_check(cx, &tree.repository(), command, request.timeout)?,
         None => plan_repeat(cx, tree, request.timeout)?,
     };
-    let saved = tree.is_direct().then(|| save_before_check(&cx.trees, &lease)).transpose()?;
+    let saved = cx.trees.prepare_check(&lease)?;
     Ok(run_check(cx, &lease, plan, CheckOrigin::Caller(caller.as_ref()), saved, on_start)?.check)
 }
 

@@ -31,11 +31,7 @@ pub(super) fn finish_local_stop(cx: &Context, id: &Id) -> Result<()> {
     }
     if is_quarantined {
         cx.store().set_tree_state(id, TreeState::Ready)?;
-        if tree.is_direct() {
-            // Its turn must end before the user works in the source again, even if another
-            // command holds the lease just now.
-            cx.trees.wait_for_lease(id)?;
-        }
+        cx.trees.await_open_turn(id)?;
         wake_keeper(cx.home());
     }
     Ok(())

@@ -21,8 +21,6 @@ use crate::ops::visit::{self, Visit};
 use crate::snapshot::Links;
 use crate::tree;
 
-pub use work::save_before_check;
-
 /// The trees of one home.
 #[derive(Debug)]
 pub struct Trees {

@@ -96,12 +96,6 @@ impl Trees {
         direct::find_unsaved(&self.cx, repository, head)
     }
 
-    /// Saves a direct job's source before a check that runs outside its turns, since the check runs
-    /// code that the job wrote.
-    pub fn save_before_check(&self, lease: &Lease) -> Result<String> {
-        direct::save_before_check(&self.cx, lease)
-    }
-
     /// Prepares a tree for a check that runs outside its job's turns. May return a note for the
     /// check's log.
     pub fn prepare_check(&self, lease: &Lease) -> Result<Option<String>> {
@@ -111,11 +105,6 @@ impl Trees {
     /// Records that the next turn of the tree's agent is meant to resolve its open merge.
     pub fn hand_over_merge(&self, lease: &Lease) -> Result<()> {
         open_merge::hand_over_merge(&self.cx, lease)
-    }
-
-    /// Records the start of a turn in the tree's open merge, if it has one.
-    pub fn note_turn_in_merge(&self, lease: &Lease) -> Result<()> {
-        open_merge::note_turn_in_merge(&self.cx, lease)
     }
 
     /// Accepts what is staged or committed as the resolution of the tree's open merge.
@@ -224,19 +213,10 @@ impl Trees {
     pub fn open_conflicts(&self, tree: &Id) -> Result<Option<Vec<Conflict>>> {
         tree::open_conflicts(&self.cx.store, tree)
     }
-
-    /// Refuses if another direct job may be running in, above or below the source of `record`.
-    pub fn require_no_direct_job(&self, record: &TreeRecord) -> Result<()> {
-        tree::require_no_direct_job(&self.cx.store, record)
-    }
 }
 
 impl Unsaved {
     pub fn find(trees: &Trees, repository: &Repository, head: &Oid) -> Result<Unsaved> {
         trees.find_unsaved(repository, head)
     }
-}
-
-pub fn save_before_check(trees: &Trees, lease: &Lease) -> Result<String> {
-    trees.save_before_check(lease)
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 use withy_trees::{
-    AcceptedLoss, Code, Error, Flag, FrozenIncludes, Naming, NewTree, Result, Source, Trees,
-    Unsaved, hint,
+    AcceptedLoss, Code, Error, Flag, Naming, NewTree, Result, Source, TreeKind, Trees, Unsaved,
+    hint,
 };
 
 use super::plan::{Plan, PlannedRepo, StartPoint};
@@ -97,7 +97,7 @@ pub(crate) fn check_loss(
     tree: &TreeRecord,
     paths: &[impl AsRef<Path>],
 ) -> Result<()> {
-    if !tree.is_direct() {
+    if TreeKind::of(tree) != TreeKind::Direct {
         return Ok(());
     }
     require_authority(cx, &tree.id)?;
@@ -123,16 +123,7 @@ pub(super) fn plan_direct(
     let base = trees.resolve_base(&source, None)?;
     let site = trees.repo_layout(&source.repository)?;
     let unsaved = Unsaved::find(trees, &source.repository, &base)?;
-    let mut new = NewTree::new(source, base, naming.clone());
-    (new.is_direct, new.on_branch) = (true, false);
+    let new = NewTree::direct(source, base, naming.clone());
     let tree = TreePlan { new, setup: None, notes: Vec::new() };
-    Ok(StartPoint {
-        tree,
-        site,
-        included: FrozenIncludes::default(),
-        dirt,
-        unsaved,
-        check,
-        location: Location::Local,
-    })
+    Ok(StartPoint { tree, site, included: None, dirt, unsaved, check, location: Location::Local })
 }

@@ -18,7 +18,7 @@ use crate::context::Context;
 use crate::model::{Report, Spec, new_id};
 use crate::state::authority::require_room_for_child;
 use crate::state::transitions::record_end;
-use plan::{Plan, PlannedRepo};
+use plan::{Plan, PlannedRepo, StartPoint};
 
 /// A convoy that has been launched.
 #[derive(Debug)]
@@ -56,9 +56,9 @@ pub(crate) fn launch(cx: &Context, plan: &Plan) -> Result<Launched> {
             }
         }
         for source in &plan.sources {
-            let Ok(start) = &source.start else { continue };
+            let Ok(StartPoint { included: Some(included), .. }) = &source.start else { continue };
             let own = trees.iter().filter(|tree| tree.has_base() && tree.source == source.root);
-            start.included.keep_for(cx.home(), own.map(|tree| &tree.id))?;
+            included.keep_for(cx.home(), own.map(|tree| &tree.id))?;
         }
         Ok::<_, Error>(trees)
     })?;

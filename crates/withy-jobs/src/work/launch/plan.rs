@@ -57,7 +57,8 @@ pub struct PlannedRepo {
 pub struct StartPoint {
     pub(super) tree: TreePlan,
     pub(super) site: RepoLayout,
-    pub(super) included: FrozenIncludes,
+    /// The files to copy into the new worktrees, or `None` if none is created.
+    pub(super) included: Option<FrozenIncludes>,
     pub(super) check: Option<CheckPlan>,
     /// Set for a direct job.
     pub(super) dirt: Option<UncommittedChanges>,
@@ -171,10 +172,10 @@ pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
         return Err(error.clone());
     }
     if let [PlannedRepo { start: Ok(start), .. }] = &mut sources[..]
-        && !launch.direct
+        && let Some(included) = &start.included
     {
         let TreePlan { new, notes, .. } = &mut start.tree;
-        cx.trees.check_space(new, &start.included)?;
+        cx.trees.check_space(new, included)?;
         notes.extend(cx.trees.advice_on_including(&new.source.repository));
     }
     let mut notes = Vec::new();
@@ -205,7 +206,7 @@ pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
 pub(crate) fn left_behind(cx: &Context, plan: &Plan) -> Vec<Option<usize>> {
     let counts = cx.in_parallel(&plan.sources, |cx, source| {
         Ok(match &source.start {
-            Ok(start) if !plan.launch.placement.carry && !plan.launch.direct => {
+            Ok(start) if start.included.is_some() && !plan.launch.placement.carry => {
                 cx.trees.uncommitted(&start.tree.new.source)
             }
             _ => Some(0),
@@ -238,7 +239,7 @@ fn plan_start(
     Ok(StartPoint {
         site,
         tree,
-        included,
+        included: Some(included),
         check,
         dirt: None,
         unsaved: Unsaved::default(),

@@ -3,7 +3,7 @@
 use withy_git::Oid;
 
 use crate::provision::Cone;
-use crate::tree::{Naming, Source};
+use crate::tree::{Naming, Source, TreeKind};
 
 /// The tree to create.
 #[derive(Debug, Clone)]
@@ -19,8 +19,7 @@ pub struct NewTree {
     pub no_setup: bool,
     /// Its base is a commit of the source's uncommitted changes.
     pub carried: bool,
-    /// Create no worktree: the job works in the source itself.
-    pub is_direct: bool,
+    pub(crate) kind: TreeKind,
 }
 
 impl NewTree {
@@ -33,7 +32,12 @@ impl NewTree {
             cone: Cone::default(),
             no_setup: false,
             carried: false,
-            is_direct: false,
+            kind: TreeKind::Worktree,
         }
+    }
+
+    /// Returns the request for a direct job, which gets a record but no worktree or branch.
+    pub fn direct(source: Source, base: Oid, naming: Naming) -> Self {
+        Self { kind: TreeKind::Direct, on_branch: false, ..Self::new(source, base, naming) }
     }
 }

@@ -108,7 +108,7 @@ fn record_pending(
     for name in naming.candidates() {
         let root = new.source.repository.root();
         let base = new.base.clone();
-        let path = if new.is_direct { root.into() } else { layout.directory.join(name.as_str()) };
+        let path = new.kind.work_dir(root, layout.directory.join(name.as_str()));
         let mut record = TreeRecord::pending(id.clone(), name, &new.source.repository, path, base);
         record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
         (record.for_job, record.carried, record.no_setup) = (for_job, new.carried, new.no_setup);

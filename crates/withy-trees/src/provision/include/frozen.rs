@@ -27,8 +27,8 @@ const MAX_FROZEN_BYTES: u64 = 4 << 20;
 /// The files that a source's include file selected at a launch.
 #[derive(Debug, Default)]
 pub struct FrozenIncludes {
-    /// The encoded record: empty if there is no include file, and `None` if no tree is created.
-    record: Option<Vec<u8>>,
+    /// The encoded record, which is empty if there is no include file.
+    record: Vec<u8>,
     pub(crate) weight: SizeEstimate,
 }
 
@@ -53,7 +53,7 @@ struct Small {
 pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<FrozenIncludes> {
     let Selection { source, wanted, skipped, unignored, .. } = select_included(cx, repository)?;
     let Some(source) = source else {
-        return Ok(FrozenIncludes { record: Some(Vec::new()), ..FrozenIncludes::default() });
+        return Ok(FrozenIncludes::default());
     };
     let unignored = unignored.into_iter().collect();
     let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
@@ -74,13 +74,13 @@ pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<F
         }
     }
     let record = postcard::to_stdvec(&record).map_err(io::Error::other);
-    Ok(FrozenIncludes { record: Some(record.cannot("record the included files")?), weight })
+    Ok(FrozenIncludes { record: record.cannot("record the included files")?, weight })
 }
 
 impl FrozenIncludes {
     /// Stores the record for the reserved trees `ids`, which share one file.
     pub fn keep_for<'a>(&self, home: &Home, ids: impl IntoIterator<Item = &'a Id>) -> Result<()> {
-        let Some(record) = &self.record else { return Ok(()) };
+        let record = &self.record;
         let mut written: Option<PathBuf> = None;
         for id in ids {
             let path = home.data(id).join(RECORD);
