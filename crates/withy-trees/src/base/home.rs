@@ -111,12 +111,10 @@ impl Home {
     pub(crate) fn create_ballast(&self) {
         if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free > 4 * BALLAST_BYTES)
+            && let Err(error) = dir.create_ballast(BALLAST, BALLAST_BYTES)
+            && error.kind() != std::io::ErrorKind::AlreadyExists
         {
-            if let Err(error) = dir.create_ballast(BALLAST, BALLAST_BYTES)
-                && error.kind() != std::io::ErrorKind::AlreadyExists
-            {
-                tracing::debug!("cannot create the ballast: {error}");
-            }
+            tracing::debug!("cannot create the ballast: {error}");
         }
     }
 

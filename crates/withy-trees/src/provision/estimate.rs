@@ -38,13 +38,13 @@ pub(crate) fn estimate_checkout(
     } else {
         git.list_tree(commit)?.into_iter().map(|(path, entry)| (path, entry.oid)).collect()
     };
-    let mut weight = SizeEstimate::default();
+    let mut estimate = SizeEstimate::default();
     let mut unknown = Vec::new();
     for (path, blob) in files.into_iter().filter(|(path, _)| cone.has(path)) {
         let file = known.get(&path[..]);
         let size = file.map_or(0, |file| file.stat.size().into());
         match file.and_then(|file| Oid::from_raw(file.object?)) {
-            Some(oid) if oid == blob => weight = weight + SizeEstimate::of_file(size),
+            Some(oid) if oid == blob => estimate = estimate + SizeEstimate::of_file(size),
             _ => unknown.push((blob, size)),
         }
     }
@@ -62,5 +62,5 @@ pub(crate) fn estimate_checkout(
         .into_iter()
         .zip(&unknown)
         .map(|(size, (_, before))| SizeEstimate::of_file(size.max(*before)));
-    Ok(weight + others.sum())
+    Ok(estimate + others.sum())
 }

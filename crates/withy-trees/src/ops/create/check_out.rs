@@ -21,8 +21,8 @@ pub(super) struct CreateInputs<'a> {
     cone: &'a Cone,
     spare: Option<Spare>,
     /// The size of the tracked files.
-    weight: SizeEstimate,
-    room: DiskClaim,
+    estimate: SizeEstimate,
+    claim: DiskClaim,
 }
 
 /// A tree that has its tracked files and its stat cache.
@@ -33,7 +33,7 @@ pub(super) struct CheckedOut {
     pub(super) selection: Selection,
     pub(super) leftovers: SpareContents,
     /// The size of all its files, or `None` if it is sparse and so cannot use spares.
-    pub(super) weight: Option<SizeEstimate>,
+    pub(super) estimate: Option<SizeEstimate>,
 }
 
 /// Finds a spare if there is one, and claims disk space for the tree and its `included` files.
@@ -50,14 +50,16 @@ pub(super) fn prepare_inputs<'a>(
         && let Some(spare) = find_spare(cx, repo, folder)
         && let Some(way) = spare.update_cost(&cx.git.in_git_dir(repo), base)
         && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
-        && let Ok(room) = try_claim_space(cx, DiskRequest { folder, repo, bytes })?
+        && let Ok(claim) = try_claim_space(cx, DiskRequest { folder, repo, bytes })?
     {
-        return Ok(CreateInputs { cone, weight: spare.size() + way, spare: Some(spare), room });
+        return Ok(CreateInputs { cone, estimate: spare.size() + way, spare: Some(spare), claim });
     }
-    let weight = provision::estimate_checkout(&cx.git, repo, base, cone)?;
-    let room =
-        provision::claim_space(cx, DiskRequest { folder, repo, bytes: (weight + included).bytes })?;
-    Ok(CreateInputs { cone, spare: None, weight, room })
+    let estimate = provision::estimate_checkout(&cx.git, repo, base, cone)?;
+    let claim = provision::claim_space(
+        cx,
+        DiskRequest { folder, repo, bytes: (estimate + included).bytes },
+    )?;
+    Ok(CreateInputs { cone, spare: None, estimate, claim })
 }
 
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, has_spare = inputs.spare.is_some()))]
@@ -69,7 +71,7 @@ pub(super) fn check_out_files(
     selection: Selection,
     inputs: CreateInputs<'_>,
 ) -> Result<CheckedOut> {
-    let CreateInputs { cone, spare, weight, mut room } = inputs;
+    let CreateInputs { cone, spare, estimate, mut claim } = inputs;
     let git = cx.git_for(lease).within(CHECKOUT_TIMEOUT);
     let admin = register::register(&cx.home, &git, record, token)?;
     copy_crypt_keys(&git, record, &admin)?;
@@ -91,9 +93,9 @@ pub(super) fn check_out_files(
         taken.stat_cache
     } else {
         if had_spare {
-            drop(room);
-            room =
-                provision::claim_space_for(cx, record, (weight + selection.wanted.size()).bytes)?;
+            drop(claim);
+            claim =
+                provision::claim_space_for(cx, record, (estimate + selection.wanted.size()).bytes)?;
         }
         if cone.is_whole() {
             git.check_out(&record.base)?;
@@ -116,11 +118,11 @@ pub(super) fn check_out_files(
     snapshot::set_stat_cache(&cx.home, &record.id, Some(birth))?;
     crash::point("create.born");
 
-    drop(room);
+    drop(claim);
     let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");
-    let weight = (!is_sparse).then(|| weight + selection.wanted.size());
+    let estimate = (!is_sparse).then(|| estimate + selection.wanted.size());
     let leftovers = taken.map(|taken| (taken.provided, taken.written));
-    Ok(CheckedOut { owned, config, selection, leftovers, weight })
+    Ok(CheckedOut { owned, config, selection, leftovers, estimate })
 }
 
 /// Copies git-crypt's keys, which it looks for in each worktree's own git directory. They are not

@@ -57,7 +57,7 @@ pub(crate) fn create_manual(cx: &Context, new: &NewTree, set_up: SetUp<'_>) -> R
 
 /// Refuses a tree that would not fit on the disk.
 pub(crate) fn check_space(cx: &Context, new: &NewTree, included: &FrozenIncludes) -> Result<()> {
-    prepare_inputs(cx, &new.source.repository, &new.base, &new.cone, included.weight).map(drop)
+    prepare_inputs(cx, &new.source.repository, &new.base, &new.cone, included.estimate).map(drop)
 }
 
 /// Creates a tree that was reserved for a job.

@@ -35,7 +35,7 @@ pub(super) fn make_ready(
     checked_out: CheckedOut,
     set_up: SetUp<'_>,
 ) -> Result<Notes> {
-    let CheckedOut { owned, config, selection, leftovers, weight } = checked_out;
+    let CheckedOut { owned, config, selection, leftovers, estimate } = checked_out;
     let record = &owned.record;
     let git = cx.git_for(lease).within(CHECKOUT_TIMEOUT);
     let mut notes = Notes {
@@ -51,8 +51,8 @@ pub(super) fn make_ready(
     // Do this even after a failure, or a partial install would be saved as work.
     ran.and(record_installed(cx, &owned, provided.paths(), |_| false))?;
     notes.warnings.extend(missing_hooks(record, &config));
-    if let Some(weight) = weight {
-        request_spares(cx, &record.repository(), weight);
+    if let Some(estimate) = estimate {
+        request_spares(cx, &record.repository(), estimate);
     }
     Ok(notes)
 }

@@ -44,9 +44,9 @@ pub(crate) fn check_remove_direct(
         let (name, handle, source) = (&record.name, record.handle(), record.source.display());
         let message = format!("{name} was not discarded: its work is in {source} itself");
         return Err(Error::refused(Code::Direct, message).hint(hint![
-            Verb::Apply.on(&handle).with(Flag::Undo),
+            Verb::Apply.on(handle).with(Flag::Undo),
             " undoes it; ",
-            Verb::Rm.on(&handle),
+            Verb::Rm.on(handle),
             " keeps it, and takes the job off the list"
         ]));
     }

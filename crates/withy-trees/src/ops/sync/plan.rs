@@ -91,7 +91,7 @@ pub(super) fn plan_sync(
     let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
     let head = source_head(git, record)?;
     let base = Base::read(git, &record.base)?;
-    let home = home;
+
     let source = &head.head;
     let history = History { home, git, record, base, tip: Some(tip), landings, source };
     let Some(Incoming { theirs, shared, landed, note }) = Incoming::find(&history, tip, &head)?

@@ -29,7 +29,7 @@ const MAX_FROZEN_BYTES: u64 = 4 << 20;
 pub struct FrozenIncludes {
     /// The encoded record, which is empty if there is no include file.
     record: Vec<u8>,
-    pub(crate) weight: SizeEstimate,
+    pub(crate) estimate: SizeEstimate,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<F
     };
     let unignored = unignored.into_iter().collect();
     let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
-    let weight = wanted.size();
+    let estimate = wanted.size();
     let mut groups = wanted.groups;
     let mut total = 0u64;
     groups.sort_by_cached_key(|group| group.size().bytes);
@@ -74,7 +74,7 @@ pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<F
         }
     }
     let record = postcard::to_stdvec(&record).map_err(io::Error::other);
-    Ok(FrozenIncludes { record: record.cannot("record the included files")?, weight })
+    Ok(FrozenIncludes { record: record.cannot("record the included files")?, estimate })
 }
 
 impl FrozenIncludes {
