@@ -4,7 +4,7 @@ import { post } from "./api.js";
 import { all, on } from "./dom.js";
 import { bodyOf } from "./fields.js";
 import { refresh } from "./live.js";
-import { showError, remark, tell } from "./notices.js";
+import { remark, showError, tell } from "./notices.js";
 import { closeDialog, reloadParts, showDialog } from "./parts.js";
 import { isMeant } from "./steady.js";
 
