@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use regex::Regex;
+use serde_json::Value;
 
 use source::{SourceFile, read_crate, src};
 
@@ -91,6 +92,16 @@ fn bypasses(files: &[SourceFile]) -> Vec<&str> {
     files.iter().filter(bypasses).map(|file| file.path.as_str()).collect()
 }
 
+/// Finds the operations whose intent has none of the `samples`. Another test parses those as
+/// recovery does, so an intent with a sample has a recovery.
+fn intents_without_sample(source: &str, samples: &Value) -> Vec<String> {
+    let samples = samples["current"].as_array().unwrap();
+    let operation = Regex::new(r#"const OPERATION: &(?:'static )?str = "(\w+)""#).unwrap();
+    let names = Vec::from_iter(operation.captures_iter(source).map(|found| found[1].to_owned()));
+    assert!(!names.is_empty(), "the search of the source finds nothing");
+    names.into_iter().filter(|name| samples.iter().all(|it| it["operation"] != *name)).collect()
+}
+
 #[track_caller]
 fn assert_none(crate_name: &str, violations: &[impl std::fmt::Debug]) {
     assert!(violations.is_empty(), "in {crate_name}: {violations:#?}");
@@ -150,6 +161,18 @@ fn the_methods_of_a_type_stand_together() {
     assert_eq!(found("low", MAX_FILES_PER_TYPE, inherent), 1);
     assert_eq!(found("high", 1, inherent), 1);
     assert_eq!(found("high", 1, "impl<T> Clone for A<T> {} fn f() -> impl Clone {}"), 0);
+}
+
+#[test]
+fn every_intent_has_a_recovery() {
+    let name = "withy-trees";
+    let read = |file: &SourceFile| fs::read_to_string(src(name).join(&file.path)).unwrap();
+    let source: String = read_crate(name).iter().map(read).collect();
+    let samples = include_str!("../../../../../tests/formats/trees/intent.json");
+    let samples = serde_json::from_str(samples).unwrap();
+    assert_none(name, &intents_without_sample(&source, &samples));
+
+    assert_eq!(intents_without_sample(r#"const OPERATION: &str = "new";"#, &samples), ["new"]);
 }
 
 #[test]
