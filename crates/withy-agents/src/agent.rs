@@ -1,13 +1,16 @@
 //! The supported agents, with their program names and setup hints.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::{Failure, claude};
 
 /// A coding agent that Withy can drive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+///
+/// A match that decides how an agent is started or restricted has no `_` arm, so that the compiler
+/// shows what a new agent needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Agent {
     Codex,
     Claude,
@@ -22,8 +25,9 @@ pub enum Agent {
 
 impl Agent {
     /// The agents that need no config, in the order in which a default is chosen.
-    pub const ALL: &[Self] =
-        &[Self::Codex, Self::Claude, Self::Opencode, Self::Copilot, Self::Gemini];
+    pub fn built_in() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied().filter(|agent| !matches!(agent, Self::CodexExec | Self::Acp))
+    }
 
     /// The agent's name on the command line, which is also the name of its program.
     pub fn name(self) -> &'static str {

@@ -10,7 +10,7 @@ use crate::progress::Progress;
 use crate::text::OutputTail;
 use crate::{Agent, Decision, Driver, Event, Exit, Launch, Outcome, Request, Step, Stream, Usage};
 
-/// The meaning of one agent's messages.
+/// The meaning of one agent's messages. It reports to the runner through [`Progress`].
 pub(crate) trait Protocol: Debug {
     /// The state needed to reply to a request.
     type Ticket: Debug;
@@ -68,6 +68,7 @@ pub(crate) trait Protocol: Debug {
     }
 }
 
+/// The [`Driver`] for a [`Protocol`].
 #[derive(Debug)]
 pub(crate) struct Conversation<P: Protocol> {
     agent: Agent,

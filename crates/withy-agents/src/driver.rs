@@ -1,4 +1,4 @@
-//! The trait that every protocol implements, and what passes through it.
+//! The trait by which a runner drives any program, and what passes through it.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Agent, Event, Question, Remedy, Subject, Usage};
 
 /// Drives one turn of one program.
+///
+/// An agent that speaks JSON lines implements `Protocol` instead, and `Conversation` drives it.
 pub trait Driver: std::fmt::Debug {
     /// The program to start, in the turn's working directory.
     fn launch(&self) -> Launch;

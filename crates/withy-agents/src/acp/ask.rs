@@ -34,7 +34,9 @@ impl AskRules {
                 Self { commands: opencode(&config, "bash"), edits: opencode(&config, "edit") }
             }
             Agent::Gemini => Self { commands: gemini(&task.agent_config), edits: Vec::new() },
-            _ => Self::default(),
+            Agent::Copilot | Agent::Acp | Agent::Codex | Agent::CodexExec | Agent::Claude => {
+                Self::default()
+            }
         }
     }
 

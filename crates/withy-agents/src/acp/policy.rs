@@ -48,7 +48,10 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
             }
             args.extend(model);
         }
-        _ => {}
+        // The config has its arguments.
+        Agent::Acp => {}
+        // These do not speak ACP.
+        Agent::Codex | Agent::CodexExec | Agent::Claude => {}
     }
     let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     Launch { program: agent.name().into(), args, env, ..Launch::default() }
@@ -61,7 +64,9 @@ pub(super) fn files(agent: Agent, task: &Task) -> Vec<(PathBuf, String)> {
             ("plugin.json", json!({ "name": "withy", "hooks": COPILOT_HOOKS }).to_string()),
             (COPILOT_HOOKS, copilot_hooks(task).to_string()),
         ],
-        _ => Vec::new(),
+        Agent::Opencode | Agent::Acp | Agent::Codex | Agent::CodexExec | Agent::Claude => {
+            Vec::new()
+        }
     };
     let mut files: Vec<_> =
         files.into_iter().map(|(name, text)| (task.scratch.join(name), text)).collect();

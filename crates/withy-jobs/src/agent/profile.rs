@@ -40,7 +40,7 @@ pub(crate) fn agents(cx: &Context) -> Result<Vec<Availability>> {
 /// The agent `name` and its defaults, whether or not it is installed.
 pub(crate) fn agent_profile(cx: &Context, name: &str) -> Result<(Profile, AgentTable)> {
     let table = cx.config.agents.get(name).cloned().unwrap_or_default();
-    let known = Agent::ALL.iter().copied().find(|agent| agent.name() == name);
+    let known = Agent::built_in().find(|agent| agent.name() == name);
     let agent = match (table.protocol, known) {
         (Some(Protocol::CodexExec), _) => Agent::CodexExec,
         (None, Some(known)) => known,
@@ -71,8 +71,7 @@ pub(crate) fn choose_agent(cx: &Context, name: Option<&str>) -> Result<(Profile,
         return all.find(|(profile, _)| is_installed(&cx.caller, profile)).ok_or_else(|| {
             Error::failed(Code::NoAgent, "no coding agent was found on PATH")
                 .listing(
-                    Agent::ALL
-                        .iter()
+                    Agent::built_in()
                         .map(|agent| format!("{}: {}", agent.name(), agent.install_hint())),
                 )
                 .hint(hint!["or run a plain command, with ", Verb::Run.on("--").value("COMMAND")])

@@ -122,7 +122,7 @@ impl Config {
 
     /// Returns the names of the built-in agents, then those that the config adds.
     pub(crate) fn agent_names(&self) -> Vec<&str> {
-        let known: Vec<_> = Agent::ALL.iter().map(|agent| agent.name()).collect();
+        let known: Vec<_> = Agent::built_in().map(Agent::name).collect();
         let added = self.agents.keys().map(String::as_str).filter(|name| !known.contains(name));
         known.iter().copied().chain(added).collect()
     }

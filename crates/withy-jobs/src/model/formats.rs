@@ -35,7 +35,8 @@ fn checks() {
 
 #[test]
 fn agents() {
-    assert_json::<Agent>("jobs/agent");
+    let pinned = assert_json::<Agent>("jobs/agent");
+    assert!(Agent::built_in().all(|agent| pinned.contains(&agent)), "an agent has no sample");
     assert_json::<Access>("jobs/access");
     assert_json::<Reviewer>("jobs/reviewer");
     assert_json::<WindowsSandbox>("jobs/windows-sandbox");

@@ -26,7 +26,7 @@ pub(super) fn read(
         Agent::Codex | Agent::CodexExec => places.codex(codex_profile(args)),
         Agent::Opencode => places.opencode(),
         Agent::Gemini => places.gemini(),
-        _ => Vec::new(),
+        Agent::Claude | Agent::Copilot | Agent::Acp => Vec::new(),
     }
 }
 

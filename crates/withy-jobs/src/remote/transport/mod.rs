@@ -1,8 +1,9 @@
 //! Transports: the ways to reach `withy __host` on another machine.
 //!
 //! A transport only moves bytes, and explains its own failures. Framing, timeouts and the version
-//! check are in `Connection`. To add one, implement [`Transport`] in a file here, add a variant to
-//! [`TransportConfig`], and match it in [`connect`].
+//! check are in `Connection`. To add one, implement [`Transport`] in a file here, on `Pipes` if it
+//! runs a program. Then give it a key and a variant of [`TransportConfig`] in `config/hosts.rs`,
+//! and match that in [`connect`].
 
 #[cfg(feature = "local-transport")]
 mod local;

@@ -4,6 +4,7 @@ mod approvals;
 mod basics;
 mod claude_hooks;
 mod lost_conversation;
+mod names;
 mod questions;
 mod send;
 mod settings;
