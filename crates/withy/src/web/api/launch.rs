@@ -1,20 +1,22 @@
 //! The routes that launch convoys, at once or after a review of their plan.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer, Rule};
 use withy_jobs::{
-    CheckCommand, Code, Consent, Entry, Error, LaunchRequest, Placement, Plan, PlannedRepo, Result,
-    WorkRequest,
+    CheckCommand, Code, Consent, Entry, Error, Hint, LaunchRequest, Placement, Plan, PlannedRepo,
+    Result, WorkRequest,
 };
 
 use withy_store::{Id, Name};
 use withy_trees::{Expected, Fingerprint};
 
-use super::{Api, Call, NoInput, Outcome, each};
+use super::{Api, Call, NoInput, Noted, Outcome, each};
 use crate::json::Refusal;
+use crate::term::count;
 use crate::web::plans::StoredPlan;
 
 pub(super) fn add(api: &mut Api) {
@@ -123,8 +125,8 @@ struct PlannedSource {
     refusal: Option<Refusal>,
 }
 
-fn launch(call: &Call, new: NewConvoy) -> Result<Vec<Entry>> {
-    start(call, &call.service.plan(&new.into_request(call)?, None)?)
+fn launch(call: &Call, new: NewConvoy) -> Result<Vec<Noted>> {
+    start_with_notes(call, &call.service.plan(&new.into_request(call)?, None)?)
 }
 
 fn plan(call: &Call, new: NewConvoy) -> Result<PlanEntry> {
@@ -147,12 +149,12 @@ fn launch_plan(call: &Call, body: ConsentBody) -> Result<Vec<Entry>> {
     start(call, &plan)
 }
 
-fn retry(call: &Call, body: ConsentBody) -> Result<Vec<Outcome<Entry>>> {
+fn retry(call: &Call, body: ConsentBody) -> Result<Vec<Outcome<Noted>>> {
     let consent = consent(body.yes, body.accept_loss);
     let trees = call.service.jobs_to_retry(std::slice::from_ref(&call.subject))?;
     body.expect.require_trees(&trees)?;
     each(&trees, |tree| {
-        let started = start(call, &call.service.plan_retry(tree, &consent, None)?)?;
+        let started = start_with_notes(call, &call.service.plan_retry(tree, &consent, None)?)?;
         started
             .into_iter()
             .next()
@@ -166,6 +168,28 @@ fn consent(yes: bool, accept_loss: Vec<String>) -> Consent {
 
 fn start(call: &Call, plan: &Plan) -> Result<Vec<Entry>> {
     call.service.entries_as_recorded(&call.service.launch(plan)?.jobs())
+}
+
+/// Launches a plan that the client has not reviewed. Each job has the notes on its repository, and
+/// those on the whole plan.
+fn start_with_notes(call: &Call, plan: &Plan) -> Result<Vec<Noted>> {
+    let entries = start(call, plan)?;
+    let mut by_repo = HashMap::new();
+    for (source, left_behind) in plan.sources.iter().zip(call.service.left_behind(plan)) {
+        let Ok(start) = &source.start else { continue };
+        let uncommitted = match left_behind {
+            Some(0) => None,
+            Some(paths) => Some(format!("uncommitted changes ({}) stay out", count(paths, "file"))),
+            None => Some("any uncommitted changes stay out".into()),
+        };
+        let notes = uncommitted.iter().chain(start.notes()).chain(&plan.notes);
+        by_repo.insert(&source.root, notes.cloned().map(Hint::from).collect::<Vec<_>>());
+    }
+    let with_notes = |entry: Entry| {
+        let remarks = by_repo.get(&entry.repo).cloned().unwrap_or_default();
+        Noted { entry, remarks }
+    };
+    Ok(entries.into_iter().map(with_notes).collect())
 }
 
 impl NewConvoy {

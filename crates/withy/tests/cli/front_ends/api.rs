@@ -66,6 +66,22 @@ fn a_convoy_is_repeated_from_the_current_commit_with_some_settings_replaced() {
 }
 
 #[test]
+fn a_launch_without_a_review_returns_the_notes_of_its_plan() {
+    let world = World::new();
+    world.sh("echo .env >> .git/info/exclude; touch .env; echo edit >> README.md");
+    let dashboard = world.dashboard();
+    let new = json!({ "name": "job", "command": "true", "limit": 999 });
+    let remarks = dashboard.post("/convoys", new)[0]["remarks"].to_string();
+    for note in ["uncommitted changes (1 file) stay out", "your ignored .env", "run at once"] {
+        assert!(remarks.contains(note), "{remarks}");
+    }
+    world.withy("wait job").ok();
+    let retried = dashboard.post("/trees/job/retry", json!({}));
+    assert_eq!(retried[0]["remarks"][0], "uncommitted changes (1 file) stay out");
+    world.withy("wait job-2").ok();
+}
+
+#[test]
 fn a_plan_launches_once_from_the_base_that_was_reviewed() {
     let world = World::new();
     let (dashboard, base) = (world.dashboard(), world.sh("git rev-parse HEAD"));
