@@ -86,7 +86,7 @@ pub(super) fn validate_direct(cx: &Context, launch: &Launch, agents: usize) -> R
     let message = format!(
         "a direct job cannot {conflict}: it is one job that works in the checkout as it is"
     );
-    Err(Error::usage(Code::Usage, message).hint(hint!["leave that out, or ", Flag::Direct]))
+    Err(Error::usage(Code::Usage, message).hint(hint!["leave out either that or ", Flag::Direct]))
 }
 
 /// Accepts the loss of `paths` before a message to a direct job, and refuses if other files
