@@ -15,7 +15,7 @@ need() {
   command -v "$1" >/dev/null || refuse "$1 was not found" "hint: install the package $2"
 }
 
-# Sets `scratch` to a folder that goes when the script ends.
+# Sets `scratch` to a directory that goes when the script ends.
 make_scratch() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

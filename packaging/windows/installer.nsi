@@ -1,5 +1,5 @@
 ; Installs for the current user alone, so it never asks for elevation. `build` defines VERSION and
-; NAME, the folder that holds the files.
+; NAME, the directory that holds the files.
 Target amd64-unicode
 RequestExecutionLevel user
 ManifestDPIAware true
@@ -82,7 +82,7 @@ Section
   WriteRegDWORD HKCU "${UNINSTALL_KEY}" NoRepair 1
 SectionEnd
 
-; Deletes by name, because the folder may hold files of the user's.
+; Deletes by name, because the directory may hold files of the user's.
 Section Uninstall
   Delete "$INSTDIR\withy.exe"
   ${If} ${FileExists} "$INSTDIR\withy.exe"

@@ -41,7 +41,7 @@ await browse(async (page, errors) => {
   await overview.keyboard.press("/");
   await overview.keyboard.type("slow");
   await overview.getByRole("link", { name: "asks" }).waitFor({ state: "detached" });
-  await sees(overview.locator("#shelf-1"), "first");
+  await sees(overview.locator("#board-section-1"), "first");
   await overview.keyboard.press("Escape");
   await overview.keyboard.press("j");
   await overview.keyboard.press("Enter");

@@ -1,5 +1,5 @@
 // Every page and dialog, in both themes and at both widths: accessible, and no wider than the window.
-// With SCREENSHOTS, a picture of each goes to that folder.
+// With SCREENSHOTS, a picture of each goes to that directory.
 
 import assert from "node:assert/strict";
 import { browse, entry, findings, origin, sees } from "./browser.js";

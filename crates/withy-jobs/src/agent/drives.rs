@@ -16,8 +16,8 @@ pub(crate) fn resolve_drives(caller: &Caller, text: &str) -> (String, Vec<Drive>
 pub(crate) fn explain(text: String, drives: &[Drive]) -> String {
     match listed(drives) {
         Some(list) => format!(
-            "{text}\n\nThe user has drive letters for folders: {list}. You may not have them, so \
-             use the folders. Paths in the user's messages have been rewritten that way."
+            "{text}\n\nThe user has drive letters for directories: {list}. You may not have them, \
+             so use the directories. Paths in the user's messages have been rewritten that way."
         ),
         None => text,
     }
@@ -45,7 +45,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_drives_of_the_task_and_of_the_folder_are_each_listed_once() {
+    fn the_drives_of_the_task_and_of_the_directory_are_each_listed_once() {
         let all = Drives::new(|letter| "VW".contains(letter).then(|| format!(r"\??\C:\{letter}")));
         let (text, drives) = resolve(&all, r"Write W:\new.txt", r"V:\app");
         assert_eq!(note(&drives).unwrap(), r"drives were resolved: W:\ is C:\W\, V:\ is C:\V\");

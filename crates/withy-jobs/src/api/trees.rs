@@ -13,7 +13,7 @@ use crate::query::compare::{self, Compared};
 use crate::query::entry::{self, Entry};
 
 /// How many other trees [`conflicts`] tries to merge a tree with.
-const MAX_RIVALS: usize = 12;
+const MAX_SIBLINGS: usize = 12;
 
 #[derive(Debug, Clone, Default)]
 pub struct CreateRequest {
@@ -86,11 +86,11 @@ pub(crate) fn source_of(tree: &TreeRecord) -> Result<&Path> {
 
 /// Compares `tree` with the newest other trees of its repository.
 pub(crate) fn conflicts(cx: &Context, tree: &TreeRecord) -> Result<Vec<Compared>> {
-    let mut rivals = cx.store().live_trees()?;
-    rivals.retain(|other| {
+    let mut siblings = cx.store().live_trees()?;
+    siblings.retain(|other| {
         other.repo == tree.repo && other.id != tree.id && other.state == TreeState::Ready
     });
-    let ids = rivals.iter().rev().take(MAX_RIVALS).chain([tree]).map(|it| it.id.to_string());
+    let ids = siblings.iter().rev().take(MAX_SIBLINGS).chain([tree]).map(|it| it.id.to_string());
     compare::compare(cx, &ids.collect::<Vec<_>>())
 }
 

@@ -175,8 +175,8 @@ impl RunningCheck<'_> {
         let is_stopping =
             || Ok::<_, Error>(check_record(cx.store(), id)?.is_some_and(|it| it.stopping));
         let mut first_error = None;
-        let on_event = |news: SupervisorEvent<'_>| {
-            let outcome = match news {
+        let on_event = |event: SupervisorEvent<'_>| {
+            let outcome = match event {
                 SupervisorEvent::Output(bytes) => {
                     self.log.write(bytes).cannot("write all of its log")
                 }

@@ -126,8 +126,8 @@ pub(crate) fn set_up(
 /// Whether the tree's own script is an executable file with exactly `content`.
 fn has_script(tree: &Path, content: &[u8]) -> bool {
     let read = || {
-        let (folder, name) = withy_os::split_path(SETUP_SCRIPT.as_bytes());
-        let dir = Dir::open(tree)?.descend(folder)?;
+        let (parent, name) = withy_os::split_path(SETUP_SCRIPT.as_bytes());
+        let dir = Dir::open(tree)?.descend(parent)?;
         let mut found = Vec::new();
         dir.open_file(name)?.take(content.len() as u64 + 1).read_to_end(&mut found)?;
         std::io::Result::Ok(

@@ -53,7 +53,8 @@ pub struct RemoteEntry {
     pub id: Id,
     pub path: Option<String>,
     /// Why its status is unknown.
-    pub trouble: Option<String>,
+    #[serde(rename = "trouble")]
+    pub error: Option<String>,
 }
 
 impl Location {
@@ -90,6 +91,6 @@ impl RemoteEntry {
     pub(crate) fn of(job: &Job) -> Option<Self> {
         let RemoteJob { job: id, path, .. } = job.spec.location.remote()?;
         let path = path.as_ref().map(|path| path.as_path().display().to_string());
-        Some(Self { id: id.clone(), path, trouble: job.host_error.clone() })
+        Some(Self { id: id.clone(), path, error: job.host_error.clone() })
     }
 }

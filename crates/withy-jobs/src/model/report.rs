@@ -1,4 +1,4 @@
-//! What came of a job.
+//! The report of a job: its outcome, answer and changes.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -69,12 +69,12 @@ pub(crate) fn choose(cx: &Context, names: &[String], choice: &Choice) -> Result<
         [] => vec![resolve(cx, None)?],
         _ => resolve_among(cx, &others, &members)?,
     };
-    let spared = match &choice.pick {
+    let excluded = match &choice.pick {
         Pick::AllBut(names) => resolve_among(cx, names, &members)?,
         _ => Vec::new(),
     };
     let ids = |trees: &[TreeRecord]| trees.iter().map(|tree| tree.id.clone()).collect();
-    let (named_ids, mut seen): (HashSet<Id>, HashSet<Id>) = (ids(&named), ids(&spared));
+    let (named_ids, mut seen): (HashSet<Id>, HashSet<Id>) = (ids(&named), ids(&excluded));
     let is_single = convoys.is_empty() && names.len() <= 1;
 
     let mut chosen = Vec::new();

@@ -37,7 +37,7 @@ pub(crate) fn resolve_all(cx: &Context, names: &[String]) -> Result<Vec<TreeReco
 }
 
 /// The live trees that are not held, newest first: a job's tree may be the source of later ones.
-pub(crate) fn unheld(store: &Store) -> Result<Vec<TreeRecord>> {
+pub(crate) fn trees_not_held(store: &Store) -> Result<Vec<TreeRecord>> {
     Ok(store.live_trees()?.into_iter().rev().filter(|tree| !tree.held).collect())
 }
 

@@ -28,10 +28,9 @@ pub(crate) fn calling_job(cx: &Context) -> Result<Option<Job>> {
 }
 
 pub(crate) fn find_job_by_mark(cx: &Context, fits: impl Fn(&Mark) -> bool) -> Result<Option<Job>> {
-    let contenders = cx.store().queue_entries()?;
-    for contender in contenders.iter().filter(|job| job.status != JobStatus::Queued) {
-        if let Some(job) = cx.job(&contender.id)?.filter(|job| job.mark.as_ref().is_some_and(&fits))
-        {
+    let entries = cx.store().queue_entries()?;
+    for entry in entries.iter().filter(|job| job.status != JobStatus::Queued) {
+        if let Some(job) = cx.job(&entry.id)?.filter(|job| job.mark.as_ref().is_some_and(&fits)) {
             return Ok(Some(job));
         }
     }
@@ -115,8 +114,8 @@ pub(crate) fn ancestors(cx: &Context, id: &Id) -> impl Iterator<Item = Id> {
     .skip(1)
 }
 
-pub(crate) fn require_access(giver: &Job, access: Access) -> Result<()> {
-    if access > giver.spec.access {
+pub(crate) fn require_access(parent: &Job, access: Access) -> Result<()> {
+    if access > parent.spec.access {
         Err(not_permitted("give more access than it has"))
     } else {
         Ok(())

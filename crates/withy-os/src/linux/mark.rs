@@ -95,9 +95,9 @@ impl Mark {
         // Their pids differ in this namespace, but the mark is the same wherever it is visible.
         let known = if namespace == self.namespace { &self.known[..] } else { &[] };
         // A process that forks and exits during one pass can be missed; its child is in the next.
-        let mut found = carriers(value, known)?;
+        let mut found = marked_processes(value, known)?;
         if found.is_empty() {
-            found = carriers(value, known)?;
+            found = marked_processes(value, known)?;
         }
         let sees_all =
             namespace == self.namespace || namespace == ROOT_NAMESPACE && self.known.is_empty();
@@ -116,7 +116,7 @@ impl Mark {
     }
 }
 
-fn carriers(value: u64, known: &[Process]) -> io::Result<Vec<Process>> {
+fn marked_processes(value: u64, known: &[Process]) -> io::Result<Vec<Process>> {
     let rows = Row::all()?;
     let mut marked = HashSet::new();
     for row in &rows {

@@ -46,7 +46,7 @@ pub fn set_umask(mask: u32) {
 
 /// This process's file creation mask.
 pub fn umask() -> io::Result<u32> {
-    // The system call can only read it by changing it, under the feet of other threads.
+    // The system call can only read it by changing it, which would affect other threads.
     let status = fs::read_to_string("/proc/self/status")?;
     let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
     u32::from_str_radix(mask.unwrap_or_default().trim(), 8).map_err(io::Error::other)

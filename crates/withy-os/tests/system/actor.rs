@@ -14,82 +14,82 @@ use crate::{PATIENCE, environment, until};
 
 pub(crate) const ARGUMENTS: [&str; 4] = ["--exact", "actor::act", "--ignored", "--nocapture"];
 
-pub(crate) fn command(role: &str, folder: &Path) -> Command {
+pub(crate) fn command(role: &str, directory: &Path) -> Command {
     let mut command = environment().command(env::current_exe().unwrap());
-    command.args(ARGUMENTS).env("ROLE", role).env("FOLDER", folder);
+    command.args(ARGUMENTS).env("ROLE", role).env("FOLDER", directory);
     command
 }
 
-pub(crate) fn start(role: &str, folder: &Path) -> Child {
-    Child::spawn(command(role, folder), Session::Own, &[]).unwrap()
+pub(crate) fn start(role: &str, directory: &Path) -> Child {
+    Child::spawn(command(role, directory), Session::Own, &[]).unwrap()
 }
 
 /// How `child` ends, and its standard error. The test harness writes to the other output.
 pub(crate) fn finish(child: &mut Child) -> (Exit, String) {
-    let (mut said, patience) = (Vec::new(), Cancel::default().within(PATIENCE));
+    let (mut said, deadline) = (Vec::new(), Cancel::default().within(PATIENCE));
     let mut receive = |activity: Activity<'_>| match activity {
         Activity::Stderr(bytes) => said.write_all(bytes),
         _ => Ok(()),
     };
     while child.exit().is_none() {
-        patience.check().unwrap();
+        deadline.check().unwrap();
         child.next(Duration::from_secs(1)).and_then(&mut receive).unwrap();
     }
     child.drain(receive).unwrap();
     (child.exit().unwrap(), String::from_utf8(said).unwrap())
 }
 
-pub(crate) fn lock(folder: &Path) -> Option<FileLock> {
-    FileLock::try_take(&folder.join("lock"), Sharing::Exclusive).unwrap()
+pub(crate) fn lock(directory: &Path) -> Option<FileLock> {
+    FileLock::try_take(&directory.join("lock"), Sharing::Exclusive).unwrap()
 }
 
 #[test]
 #[ignore = "other tests start it"]
 fn act() {
     let role = env::var("ROLE").unwrap();
-    let folder = env::var_os("FOLDER").unwrap();
-    let folder = Path::new(&folder);
+    let directory = env::var_os("FOLDER").unwrap();
+    let directory = Path::new(&directory);
     withy_os::prepare_process();
     match role.as_str() {
         "echo" => drop(io::copy(&mut io::stdin(), &mut io::stderr()).unwrap()),
         "tell" => eprint!("{}", env::args().next_back().unwrap()),
         "sleep" => thread::sleep(2 * PATIENCE),
-        "leave" => leave_a_daemon(folder),
-        "contain" => contain(folder),
-        "bear" => bear(folder),
+        "leave" => leave_a_daemon(directory),
+        "contain" => contain(directory),
+        "bear" => bear(directory),
         _ => panic!("there is no role {role}"),
     }
     process::exit(3);
 }
 
 /// The daemon holds the lock for as long as it lives.
-fn leave_a_daemon(folder: &Path) {
-    let mut daemon = command("sleep", folder);
-    daemon.stdin(lock(folder).unwrap().hand_over()).stdout(Stdio::null()).stderr(Stdio::null());
+fn leave_a_daemon(directory: &Path) {
+    let mut daemon = command("sleep", directory);
+    daemon.stdin(lock(directory).unwrap().hand_over()).stdout(Stdio::null()).stderr(Stdio::null());
     // As any program would start it, with no help from Withy.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut daemon, 0);
     drop(daemon.spawn().unwrap());
 }
 
-fn contain(folder: &Path) {
+fn contain(directory: &Path) {
     let scope = Scope::enter().unwrap();
-    assert_eq!(finish(&mut start("leave", folder)), (Exit::Code(3), String::new()));
-    let mut leader = start("sleep", folder);
-    assert!(scope.reap(Some(&mut leader)).unwrap() && lock(folder).is_none());
+    assert_eq!(finish(&mut start("leave", directory)), (Exit::Code(3), String::new()));
+    let mut leader = start("sleep", directory);
+    assert!(scope.reap(Some(&mut leader)).unwrap() && lock(directory).is_none());
     scope.end(Some(&mut leader), |_| ()).unwrap();
     assert!(leader.exit().is_some());
-    until(|| lock(folder));
+    until(|| lock(directory));
 }
 
-fn bear(folder: &Path) {
+fn bear(directory: &Path) {
     let cancel = Cancel::default();
     cancel.on_signals().unwrap();
     let (_, mark) = (Scope::enter().unwrap(), Mark::apply().unwrap());
     assert!(Mark::is_any_on_caller() && mark.is_on_caller());
-    finish(&mut start("leave", folder));
-    std::fs::write(folder.join("mark"), serde_json::to_vec(&mark).unwrap()).unwrap();
-    let connection = Listener::connect(&Dir::open(folder).unwrap(), "socket").unwrap().unwrap();
+    finish(&mut start("leave", directory));
+    std::fs::write(directory.join("mark"), serde_json::to_vec(&mark).unwrap()).unwrap();
+    let connection = Listener::connect(&Dir::open(directory).unwrap(), "socket").unwrap().unwrap();
     withy_os::send_streams(&connection).unwrap();
     until(|| cancel.check().err());
 }

@@ -1,4 +1,4 @@
-//! File access that keeps to one folder.
+//! File access that keeps to one directory.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -18,7 +18,7 @@ fn read(dir: &Dir, name: &str) -> String {
 }
 
 #[test]
-fn a_folder_keeps_its_id_when_it_moves_and_another_never_has_it() {
+fn a_directory_keeps_its_id_when_it_moves_and_another_never_has_it() {
     let place = place();
     let id = place.dir.create_path(b"one").unwrap().own_stat().unwrap().id;
     let trash = place.dir.create_path(b"trash").unwrap();
@@ -92,7 +92,7 @@ fn a_touch_moves_only_the_change_time() {
 
 #[test]
 #[cfg_attr(target_vendor = "win7", ignore = "this target runs under Wine, which has no junctions")]
-fn a_link_to_a_folder_is_never_followed() {
+fn a_link_to_a_directory_is_never_followed() {
     let place = place();
     let (tree, outside) = (place.dir.create_path(b"tree").unwrap(), place.path.join("outside"));
     write(&place.dir.create_path(b"outside").unwrap(), "kept", 0o644);

@@ -102,12 +102,12 @@ fn a_socket_works_however_deep_it_lies() {
 }
 
 #[test]
-fn a_process_occupies_the_folder_of_its_program() {
+fn a_process_occupies_the_directory_of_its_program() {
     let program = withy_os::real_path(&std::env::current_exe().unwrap()).unwrap();
-    let (folder, own) = (program.parent().unwrap(), Process::current().unwrap());
+    let (directory, own) = (program.parent().unwrap(), Process::current().unwrap());
     let lineage = withy_os::self_and_ancestors().unwrap();
     assert_eq!(lineage[0], own);
-    assert!(withy_os::processes_using(folder, &[]).unwrap().contains(&own));
-    assert!(!withy_os::processes_using(folder, &lineage).unwrap().contains(&own));
-    assert_eq!(withy_os::processes_using(&folder.join("other"), &[]).unwrap(), []);
+    assert!(withy_os::processes_using(directory, &[]).unwrap().contains(&own));
+    assert!(!withy_os::processes_using(directory, &lineage).unwrap().contains(&own));
+    assert_eq!(withy_os::processes_using(&directory.join("other"), &[]).unwrap(), []);
 }

@@ -82,9 +82,9 @@ fn a_killed_bearer_takes_its_descendants_along() {
 fn a_subst_drive_is_resolved_from_the_system() {
     let place = place();
     let letter = ('M'..='Y').find(|letter| fs::metadata(format!(r"{letter}:\")).is_err()).unwrap();
-    let (drive, folder) = (wide(format!("{letter}:")), wide(place.path.display()));
+    let (drive, directory) = (wide(format!("{letter}:")), wide(place.path.display()));
     // SAFETY: both strings end in null.
-    let define = |flags| unsafe { DefineDosDeviceW(flags, drive.as_ptr(), folder.as_ptr()) };
+    let define = |flags| unsafe { DefineDosDeviceW(flags, drive.as_ptr(), directory.as_ptr()) };
     assert_ne!(define(0), 0);
     let drives = Drives::of_system();
     define(DDD_REMOVE_DEFINITION);
@@ -94,7 +94,7 @@ fn a_subst_drive_is_resolved_from_the_system() {
 
 #[test]
 #[cfg_attr(target_vendor = "win7", ignore = "Wine has no inheritance")]
-fn a_private_folder_inherits_nothing_until_it_is_repaired() {
+fn a_private_directory_inherits_nothing_until_it_is_repaired() {
     let place = place();
     let inner = place.dir.create_path(b"private").unwrap();
     withy_os::create_private_dir(&place.path.join("private")).unwrap();

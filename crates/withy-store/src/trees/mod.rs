@@ -115,7 +115,8 @@ pub struct Proof {
     pub admin: Bytes,
     /// Also kept in the admin directory.
     pub token: String,
-    pub folder: FileId,
+    #[serde(rename = "folder")]
+    pub dir_id: FileId,
 }
 
 impl TreeRecord {

@@ -34,7 +34,7 @@ impl Add for SizeEstimate {
 }
 
 impl Sum for SizeEstimate {
-    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
-        weights.fold(Self::default(), Add::add)
+    fn sum<I: Iterator<Item = Self>>(estimates: I) -> Self {
+        estimates.fold(Self::default(), Add::add)
     }
 }

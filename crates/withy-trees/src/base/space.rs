@@ -49,8 +49,8 @@ pub(crate) fn try_claim_space(
     need: DiskRequest<'_>,
 ) -> Result<Result<DiskClaim, Shortage>> {
     let _alone = cx.home.lock("admission", Sharing::Exclusive, cx.git.cancel())?;
-    let folder = cx.home.path().join("claims");
-    let claims = claims(&folder)?;
+    let claims_dir = cx.home.path().join("claims");
+    let claims = claims(&claims_dir)?;
     let (device, _) = volume(need.folder)?;
     for place in [need.folder, need.repo, cx.home.path()] {
         let (this_device, Space { total, free }) = volume(place)?;
@@ -67,7 +67,7 @@ pub(crate) fn try_claim_space(
         }
     }
     let name = withy_os::random_name(8).cannot("make an id")?;
-    let file = folder.join(format!("{device}-{}-{name}", need.bytes));
+    let file = claims_dir.join(format!("{device}-{}-{name}", need.bytes));
     let lock =
         cx.git.cancel().poll(|| FileLock::try_take(&file, Sharing::Exclusive).at("lock", &file))?;
     Ok(Ok(DiskClaim { file, _lock: lock }))
@@ -119,10 +119,10 @@ pub(crate) fn volume(place: &Path) -> Result<(u64, Space)> {
 }
 
 /// Returns the device and size of each live claim, and deletes the claims of dead processes.
-fn claims(folder: &Path) -> Result<Vec<(u64, u64)>> {
+fn claims(claims_dir: &Path) -> Result<Vec<(u64, u64)>> {
     let mut held = Vec::new();
-    for entry in folder.read_dir().at("read", folder)? {
-        let entry = entry.at("read", folder)?;
+    for entry in claims_dir.read_dir().at("read", claims_dir)? {
+        let entry = entry.at("read", claims_dir)?;
         let path = entry.path();
         let name = entry.file_name();
         if FileLock::try_take(&path, Sharing::Exclusive).at("lock", &path)?.is_some() {

@@ -63,7 +63,7 @@ pub(crate) fn fingerprint_files(
     };
     let files = inventory
         .entries()
-        .filter(|(found, fate)| *fate != Category::Cache && found.stat.kind != Kind::Dir)
+        .filter(|(found, category)| *category != Category::Cache && found.stat.kind != Kind::Dir)
         .map(|(found, _)| (&found.path, found.stat.size, found.stat.modified));
     let caches = inventory.classification.caches.iter().map(|&at| &inventory.scan.entries[at].path);
     let tips = inventory.branches.iter().map(|branch| &branch.tip);

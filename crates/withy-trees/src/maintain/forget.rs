@@ -18,7 +18,7 @@ pub(crate) fn forget(cx: &Context, lease: &Lease) -> Result<()> {
         && let Some(proof) = &record.proof
     {
         let stat = withy_os::Dir::open(&record.path).and_then(|dir| dir.own_stat());
-        if stat.is_ok_and(|stat| stat.id.is_same(&proof.folder))
+        if stat.is_ok_and(|stat| stat.id.is_same(&proof.dir_id))
             || has_token(&admin_path(&record, proof), proof)
         {
             return refuse(

@@ -19,7 +19,8 @@ const RECORDS: &str = "permission-repairs";
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Repair {
-    pub folder: Bytes,
+    #[serde(rename = "folder")]
+    pub directory: Bytes,
     /// How many files and directories were examined.
     pub entries: u64,
     /// The entries that the user lacks full access to. After a repair, the entries that it changed.
@@ -69,7 +70,7 @@ pub(crate) fn repair_permissions(cx: &Context, root: &Path, changes: bool) -> Re
     let Some(top) = parent.stat(name).at("read", &root)?.filter(|top| top.kind == Kind::Dir) else {
         return Err(Error::usage(Code::NoFolder, format!("{} is not a directory", root.display())));
     };
-    let repair = Repair { folder: root.as_path().into(), ..Repair::default() };
+    let repair = Repair { directory: root.as_path().into(), ..Repair::default() };
     let mut repairer = Repairer { cx, changes, device: top.id.device, record: None, repair };
     let walked =
         repairer.visit(&parent, above, vec![(name.into(), Stat { is_mount: false, ..top })]);

@@ -235,7 +235,7 @@ fn take_over(
         &record.id,
         Some(snapshot::scan_into_stat_cache(&cx.home, &owned.dir, head, &git)?),
     )?;
-    crash::point("adopt.born");
+    crash::point("adopt.stat-cached");
     journal::finish(&cx.store, lease, || {
         cx.store.set_tree_state(&record.id, TreeState::Ready)?;
         let text = format!("at the commit {}", head.short());

@@ -20,5 +20,5 @@ pub(crate) fn claim(cx: &Context, record: &TreeRecord, admin: &Path, token: &str
         |mut file: fs::File| file.write_all(token.as_bytes()).and_then(|()| file.sync_all());
     withy_os::file::create(&path).and_then(write).at("write", &path)?;
     let admin = admin.file_name().unwrap_or_default().into();
-    record_file::set_proof(cx, record, &Proof { admin, token: token.into(), folder: directory })
+    record_file::set_proof(cx, record, &Proof { admin, token: token.into(), dir_id: directory })
 }

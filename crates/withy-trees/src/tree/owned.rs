@@ -31,7 +31,7 @@ impl Owned {
             io::ErrorKind::NotFound => format!("{} is gone", path.display()),
             _ => format!("{} cannot be opened: {error}", path.display()),
         })?;
-        if !dir.own_stat().is_ok_and(|stat| stat.id.is_same(&proof.folder)) {
+        if !dir.own_stat().is_ok_and(|stat| stat.id.is_same(&proof.dir_id)) {
             return Err(format!("{} is not the directory that Withy created", path.display()));
         }
         let admin = admin_path(&record, proof);

@@ -77,8 +77,8 @@ fn processes_of(bench: &Bench) -> Vec<(String, PathBuf)> {
         read("environ")?.split('\0').find(|variable| *variable == home)?;
         Some((read("cmdline")?.split('\0').nth(1)?.to_owned(), directory))
     };
-    let folders = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    let mut processes: Vec<_> = folders.filter_map(describe).collect();
+    let directories = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let mut processes: Vec<_> = directories.filter_map(describe).collect();
     processes.sort();
     assert_eq!(processes.len(), LIMIT + 2, "{processes:?}");
     processes

@@ -44,7 +44,7 @@ pub(crate) fn run() {
         SNAPSHOTS * LARGER,
         FILE_MB * LARGER
     );
-    let (mut slowest_lookup, mut steepest, mut most_mb) = (0.0_f64, 0.0_f64, 0.0_f64);
+    let (mut slowest_lookup, mut steepest, mut max_mb) = (0.0_f64, 0.0_f64, 0.0_f64);
     for (args, runs) in LOOKUPS.map(|args| (args, 21)).into_iter().chain(OTHERS) {
         if args.starts_with("diff") {
             usual.add_large_file(FILE_MB);
@@ -53,14 +53,14 @@ pub(crate) fn run() {
         let [(few, few_mb), (many, many_mb)] = [&usual, &large].map(|it| it.measure(args, runs));
         steepest = steepest.max(many.report(&format!("withy {args}"), &few));
         println!("  {:44} {many_mb:8.1} MB ({few_mb:.1})", "  at its peak, git included");
-        most_mb = most_mb.max(many_mb).max(few_mb);
+        max_mb = max_mb.max(many_mb).max(few_mb);
         if LOOKUPS.contains(&args) {
             slowest_lookup = slowest_lookup.max(many.median());
         }
     }
     verdict("each lookup under 20 ms", slowest_lookup < 20.0);
     verdict(&format!("none more than {LARGER}x as long"), steepest <= LARGER as f64);
-    verdict("each under 200 MB", most_mb < 200.0);
+    verdict("each under 200 MB", max_mb < 200.0);
 }
 
 impl Home {

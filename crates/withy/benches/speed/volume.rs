@@ -10,7 +10,7 @@ use crate::bench::SCRATCH_DIR;
 /// A loop-mounted image. It is unmounted and deleted when dropped.
 pub(crate) struct Volume {
     pub(crate) path: PathBuf,
-    _folder: TempDir,
+    _directory: TempDir,
 }
 
 impl Volume {
@@ -24,7 +24,7 @@ impl Volume {
         );
         let made =
             Command::new("sh").args(["-c", &script]).current_dir(&directory).output().unwrap();
-        let volume = Self { path: directory.path().join("mount"), _folder: directory };
+        let volume = Self { path: directory.path().join("mount"), _directory: directory };
         made.status.success().then_some(volume)
     }
 }

@@ -175,10 +175,10 @@ fn stream_output(mut output: LogReader, has_ended: &mpsc::Receiver<()>) -> Resul
                 }),
                 Chunk::Gap => ActivityKind::Withy(term::LOG_GAP.into()),
             };
-            renderer.render(&what).narrate();
+            renderer.render(&what).eprint();
         }
         if is_last_poll {
-            renderer.end_line().narrate();
+            renderer.end_line().eprint();
             return Ok(());
         }
     }

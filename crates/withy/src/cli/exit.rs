@@ -23,7 +23,7 @@ pub(super) fn combined_exit_code(done: usize, errors: &[Error]) -> ExitCode {
         return ExitCode::FAILURE;
     }
     if first.kind == ErrorKind::Refused {
-        Text::default().line(PLAIN, term::UNCHANGED).narrate();
+        Text::default().line(PLAIN, term::UNCHANGED).eprint();
     }
     exit_code(first)
 }

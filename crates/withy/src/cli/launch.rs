@@ -30,7 +30,7 @@ pub(super) fn run(context: &Context, plans: &[Plan], background: bool) -> Result
     let mut announcement = Text::default();
     for plan in plans {
         if plan.job_count() > 1 {
-            describe(plan, &service.left_behind(plan)).narrate();
+            describe(plan, &service.left_behind(plan)).eprint();
             service.cancel().check()?;
             convoys.push(plan.convoy().to_string());
         }
@@ -45,13 +45,13 @@ pub(super) fn run(context: &Context, plans: &[Plan], background: bool) -> Result
         return match &trees[..] {
             [tree] => {
                 let activity = service.activity(&tree.id)?;
-                let announce = move || announcement.narrate();
+                let announce = move || announcement.eprint();
                 super::follow::follow(context, &tree.id, activity, announce, |entry| json!([entry]))
             }
             _ => super::follow::follow_all(context, trees, announcement),
         };
     }
-    announcement.narrate();
+    announcement.eprint();
     if context.json {
         term::print_json(&service.entries_of(&trees)?)?;
     } else if convoys.is_empty() {
@@ -98,14 +98,14 @@ fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
             Ok(start) => start,
             Err(error) => return vec![root, (DIM, "none".into()), (BAD, error.message.clone())],
         };
-        let dirt = match left_behind {
+        let uncommitted = match left_behind {
             Some(0) => None,
             Some(paths) => {
                 Some(format!("uncommitted changes ({}) stay out", count(*paths, "file")))
             }
             None => Some("any uncommitted changes stay out".into()),
         };
-        let notes: Vec<_> = dirt.iter().chain(start.notes()).map(String::as_str).collect();
+        let notes: Vec<_> = uncommitted.iter().chain(start.notes()).map(String::as_str).collect();
         vec![root, (DIM, start.base().short().into()), (WARNING, notes.join("; "))]
     };
     let mut text = Text::default();

@@ -51,11 +51,11 @@ fn describe(repair: &Repair, has_changed: bool) -> Text {
             text.labelled(style, label, format_args!("{more} more, which `--json` lists"));
         }
     }
-    let (count, entries, folder) = (repair.closed.len(), repair.entries, &repair.folder);
+    let (count, entries, directory) = (repair.closed.len(), repair.entries, &repair.directory);
     let verb = if has_changed { "Repaired" } else { "Would repair" };
     text.line(
         PLAIN,
-        format_args!("{verb} {count} of {entries} files and directories in {folder}."),
+        format_args!("{verb} {count} of {entries} files and directories in {directory}."),
     );
     match &repair.record {
         Some(record) => text.line(GOOD, format_args!("The original permissions are in {record}.")),

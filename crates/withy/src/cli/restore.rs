@@ -65,7 +65,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     }
     let mut text = Text::default();
     removal::dropped(&mut text, "without", &restored.lacking);
-    text.narrate();
+    text.eprint();
     term::tell(&restored.notes);
     if context.json {
         term::print_json(&service.entry(&tree.id)?)?;
@@ -79,7 +79,7 @@ fn export(context: &Context, exported: Exported) -> Result<ExitCode> {
     term::say(format_args!("wrote the snapshot {}", exported.snapshot.id));
     let mut text = Text::default();
     removal::dropped(&mut text, "without", &exported.snapshot.dropped);
-    text.narrate();
+    text.eprint();
     if !exported.missing.is_empty() {
         term::warn(format_args!(
             "it lacks {} that the tree never changed, which a clone of its repository has: {}",

@@ -41,7 +41,8 @@ pub(super) struct Options {
 
 pub(super) fn run(context: &Context, Args { options, all }: Args) -> Result<ExitCode> {
     let service = &context.service;
-    let trees = if all { service.unheld()? } else { service.resolve_all(&options.names)? };
+    let trees =
+        if all { service.trees_not_held()? } else { service.resolve_all(&options.names)? };
     if trees.is_empty() {
         term::say("there is nothing to remove");
     }

@@ -24,7 +24,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let snapshot = context.service.snapshot(&tree, request)?;
     let mut text = Text::default();
     removal::dropped(&mut text, "without", &snapshot.dropped);
-    text.narrate();
+    text.eprint();
     if context.json {
         term::print_json(&snapshot)?;
     } else {

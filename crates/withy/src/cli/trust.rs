@@ -52,5 +52,5 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 /// Prints a file that the user is asked to trust.
 pub(super) fn show(script: &RepositoryFile) {
     let visible = term::escape_controls(&String::from_utf8_lossy(&script.content));
-    Text::default().quote("  │ ", PLAIN, &visible).narrate();
+    Text::default().quote("  │ ", PLAIN, &visible).eprint();
 }

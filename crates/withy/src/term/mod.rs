@@ -82,7 +82,7 @@ impl Text {
     }
 
     /// Writes to stderr. A failure to write there must not fail the command.
-    pub(crate) fn narrate(&self) {
+    pub(crate) fn eprint(&self) {
         let _ = anstream::stderr().lock().write_all(self.0.as_bytes());
     }
 }
@@ -119,11 +119,11 @@ pub(crate) fn is_control(c: char) -> bool {
 
 /// Prints one of Withy's own status lines to stderr.
 pub(crate) fn say(text: impl Display) {
-    Text::default().labelled(ACCENT, "withy", text).narrate();
+    Text::default().labelled(ACCENT, "withy", text).eprint();
 }
 
 pub(crate) fn warn(text: impl Display) {
-    Text::default().labelled(WARNING, "warning", text).narrate();
+    Text::default().labelled(WARNING, "warning", text).eprint();
 }
 
 /// Formats an error as one warning: its message, then its hint.
@@ -144,7 +144,7 @@ pub(crate) fn is_interactive() -> bool {
 
 /// Prompts for a yes. Any other answer, or a cancellation, is a no.
 pub(crate) fn confirm(question: impl Display, cancel: &Cancel) -> bool {
-    Text::default().put(BOLD, format_args!("{question} [y/N] ")).narrate();
+    Text::default().put(BOLD, format_args!("{question} [y/N] ")).eprint();
     // In a thread, because a signal does not end the read.
     let reader = std::thread::spawn(|| io::stdin().lines().next());
     cancel.poll(|| Ok::<_, Error>(reader.is_finished().then_some(()))).is_ok()
@@ -206,7 +206,7 @@ pub(crate) fn report(error: &Error) {
     if let Some(hint) = &error.hint {
         text.labelled(ACCENT, "hint", hint);
     }
-    text.narrate();
+    text.eprint();
 }
 
 pub(crate) fn written(result: io::Result<()>) -> Result<()> {

@@ -34,14 +34,14 @@ pub(crate) fn show(diff: &Diff, pager: Option<String>, environment: &Environment
 }
 
 fn decorate(patch: impl io::Read, sink: impl Write) -> io::Result<()> {
-    let has_colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+    let has_color = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
     let mut sink = BufWriter::new(sink);
     let mut in_hunk = false;
     for line in BufReader::new(patch).split(b'\n') {
         let line = line?;
         in_hunk = line.starts_with(b"@@") || (in_hunk && !line.starts_with(b"diff "));
         let style = match line.first() {
-            _ if !has_colour => PLAIN,
+            _ if !has_color => PLAIN,
             _ if !in_hunk => BOLD,
             Some(b'@') => ACCENT,
             Some(b'+') => GOOD,

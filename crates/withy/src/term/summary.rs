@@ -25,8 +25,8 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     if let Some(why) = job.queued_for {
         text.line(WARNING, format_args!("It waits {}.", wait_reason(why)));
     }
-    if let Some(trouble) = job.remote.as_ref().and_then(|remote| remote.trouble.as_ref()) {
-        text.labelled(WARNING, "cause", trouble);
+    if let Some(error) = job.remote.as_ref().and_then(|remote| remote.error.as_ref()) {
+        text.labelled(WARNING, "cause", error);
     }
     if let Some(error) = &report.error {
         text.labelled(BAD, "cause", &error.message);

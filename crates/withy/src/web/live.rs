@@ -29,7 +29,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Turns the feed into the events of one kind of stream.
 trait Subscriber: Default {
-    /// Tells the reader to load everything afresh.
+    /// Tells the reader to load everything again.
     fn reset(&mut self, service: &Service, stream: &Stream) -> Result<()>;
 
     /// Reports `changes`, which are empty if only the status of some tree's files has changed.
@@ -92,7 +92,7 @@ impl Stream {
         let service = Service::open(app.caller.clone())?;
         let mut follower = service.follow().with_max_pause(POLL_INTERVAL);
         let mut outputs = HashMap::new();
-        let mut statuses = app.status_cache.news();
+        let mut statuses = app.status_cache.change_count();
         follower.wait(&Cancel::default(), |update| {
             if app.has_quit() || self.0.is_closed() {
                 return Ok(Some(End::Closed));
@@ -103,7 +103,8 @@ impl Stream {
                     self.send("output", json!({ "id": id }))?;
                 }
             }
-            let has_new_status = mem::replace(&mut statuses, app.status_cache.news()) != statuses;
+            let has_new_status =
+                mem::replace(&mut statuses, app.status_cache.change_count()) != statuses;
             match update {
                 Update::Replaced => return Ok(Some(End::DatabaseReplaced)),
                 Update::Reset => subscriber.reset(&service, self)?,
@@ -156,8 +157,9 @@ impl Subscriber for ForPrograms {
             // A request is deleted with its job.
             let Ok(entry) = service.approval(id.as_str()) else { continue };
             let is_open = entry.approval.verdict.is_none();
-            let is_news = if is_open { self.open.insert(id.clone()) } else { self.open.remove(id) };
-            if is_news {
+            let has_changed =
+                if is_open { self.open.insert(id.clone()) } else { self.open.remove(id) };
+            if has_changed {
                 stream.send("approval", to_json::<api::Routes>(&entry))?;
             }
         }

@@ -27,7 +27,7 @@ pub(super) struct StatusCache {
 #[derive(Debug, Default)]
 struct Shared {
     trees: Mutex<HashMap<Id, CachedStatus>>,
-    news: AtomicU64,
+    change_count: AtomicU64,
 }
 
 #[derive(Debug)]
@@ -61,8 +61,8 @@ impl StatusCache {
     }
 
     /// Returns a counter that increases whenever a scan finds a change.
-    pub(super) fn news(&self) -> u64 {
-        self.shared.news.load(Ordering::Relaxed)
+    pub(super) fn change_count(&self) -> u64 {
+        self.shared.change_count.load(Ordering::Relaxed)
     }
 
     /// Adds the cached status to recorded `entries`, and requests the scans that are due.
@@ -113,7 +113,7 @@ impl Shared {
             entry.disk_bytes = entry.disk_bytes.or(before.and_then(|(_, (.., bytes))| bytes));
             entry.job = None;
             if before != Some((request, facts(&entry))) {
-                self.news.fetch_add(1, Ordering::Relaxed);
+                self.change_count.fetch_add(1, Ordering::Relaxed);
             }
             cached.seen = Some((request, entry));
         }

@@ -1,4 +1,4 @@
-//! Operations on the home: its settings, groups, templates and upkeep.
+//! Operations on the home: its settings, groups, templates and maintenance.
 
 use std::path::{Path, PathBuf};
 

@@ -172,8 +172,8 @@ impl Service {
 
     /// The live trees that are not held, newest first: a job's tree may be the source of later
     /// ones.
-    pub fn unheld(&self) -> Result<Vec<TreeRecord>> {
-        resolve::unheld(self.cx.store())
+    pub fn trees_not_held(&self) -> Result<Vec<TreeRecord>> {
+        resolve::trees_not_held(self.cx.store())
     }
 
     /// A piece of what a job's program or a tree's last check has printed, unchanged.

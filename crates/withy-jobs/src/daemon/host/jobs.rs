@@ -79,7 +79,7 @@ pub(super) fn start_sent_job(cx: &Context, request: StartJob) -> Result<Bytes> {
     if is_new {
         // Creating the tree pins the base again, and fails the job if it cannot.
         cx.trees.pin_reserved(&tree).or_warn("cannot pin a job's base");
-        crash::point("guest.recorded");
+        crash::point("host.recorded");
     }
     if is_stopped {
         cancel_jobs(cx, jobs, None)?;
@@ -145,7 +145,7 @@ pub(super) fn receive_message(cx: &Context, request: SendMessage) -> Result<Vec<
             cx.trees.save_revision(&tree, revision).map(drop)
         },
     )?;
-    crash::point("guest.told");
+    crash::point("host.message-recorded");
     Ok(notes)
 }
 

@@ -20,7 +20,7 @@ const MAX_DECLINED: usize = 100;
 
 const MAX_ACTION_BYTES: usize = 4 << 10;
 
-const NO_DETOURS: &str = "Do not retry it or work around it. Go on without it, and say in your \
+const NO_WORKAROUNDS: &str = "Do not retry it or work around it. Go on without it, and say in your \
 answer what is left undone.";
 
 const GO_ON: &str = "Do not ask it again. Go on by your own judgement, and say in your answer what \
@@ -216,7 +216,7 @@ impl<'a> Requests<'a> {
             return Decision::Deny { reason: format!("Not answered: {reason}. {GO_ON}") };
         }
         let reason = reason.unwrap_or("the supervisor does not allow it").trim_end_matches('.');
-        Decision::Deny { reason: format!("Declined: {reason}. {NO_DETOURS}") }
+        Decision::Deny { reason: format!("Declined: {reason}. {NO_WORKAROUNDS}") }
     }
 }
 

@@ -65,7 +65,7 @@ fn finish_turn(
             report_fetch_failure(cx, &job, error, &mut report)?;
         }
     }
-    crash::point("courier.fetched");
+    crash::point("host-sync.fetched");
     if sync_state.has_survivors {
         report.notes.push(format!(
             "its processes may still be at work on {}; {} ends them, and fetches the rest",

@@ -184,7 +184,7 @@ fn start_on_host(sync: &mut HostSync<'_>, job: &Job) -> Result<Bytes> {
 fn record_start(cx: &Context, job: &Job, path: Bytes) -> Result<()> {
     let store = cx.store();
     let remote = remote_of(job)?;
-    crash::point("courier.started");
+    crash::point("host-sync.started");
     let mut spec = job.spec.clone();
     let mut sync_state = SyncState::load(store, &job.id)?;
     spec.location = Location::Remote(RemoteJob { path: Some(path), ..remote.clone() }.into());
@@ -223,7 +223,7 @@ fn send_message(
     let edits = edited.clone().map(|edited| (edited, last));
     let request = SendMessage { job: remote.job.clone(), message, edits };
     let notes: Vec<String> = sync.connection.ask(&Request::Send(Box::new(request)))?;
-    crash::point("courier.sent");
+    crash::point("host-sync.sent");
     sync_state.notes.extend(notes.iter().map(|note| format!("on {}: {note}", remote.host)));
     let exchanged = edited.or(sync_state.exchanged);
     Ok(SyncState { is_on_host: true, exchanged, offer: None, ..sync_state })

@@ -60,7 +60,7 @@ mod tests {
     use super::ChangeSet;
 
     #[test]
-    fn steps_chain_cancel_out_or_are_tangled() {
+    fn steps_chain_cancel_out_or_are_interleaved() {
         let mut sum = ChangeSet::default();
         for (path, from, to) in
             [("a", 1, 2), ("a", 2, 3), ("b", 1, 2), ("b", 2, 1), ("c", 1, 2), ("c", 7, 8)]

@@ -97,13 +97,13 @@ pub(crate) fn diff_of_steps(
         shown.extend(part.diff.stat()?.into_iter().map(|file| file.path));
     }
     let moved = in_head.0.keys().chain(in_index.0.keys());
-    let tangled = in_files.0.iter().filter(|(_, change)| change.is_interleaved);
+    let interleaved = in_files.0.iter().filter(|(_, change)| change.is_interleaved);
     let remarks: [(_, BTreeSet<&Bytes>); 2] = [
         (
             "it has staged, unstaged or committed changes that were there before",
             moved.filter(|path| !shown.contains(*path)).collect(),
         ),
-        ("this includes edits made between its turns", tangled.map(|(path, _)| path).collect()),
+        ("this includes edits made between its turns", interleaved.map(|(path, _)| path).collect()),
     ];
     let remarks = remarks.into_iter().filter(|(_, paths)| !paths.is_empty());
     diff.notes.extend(remarks.map(|(remark, paths)| format!("{remark}: {}", format_paths(paths))));

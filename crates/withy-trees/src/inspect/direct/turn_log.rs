@@ -48,7 +48,7 @@ pub(crate) struct Boundary {
     pub(crate) snapshot: Id,
     pub(crate) baseline: Baseline,
     pub(crate) view: GitState,
-    /// The tip of the [branch](Ledger::branch), which HEAD may have left.
+    /// The tip of the [branch](TurnLog::branch), which HEAD may have left.
     pub(crate) tip: Option<Oid>,
     #[serde(default)]
     pub(crate) late: LateChanges,

@@ -126,26 +126,26 @@ fn plan_publication(
     let inspection =
         Checkout { git: git.clone(), git_data: &owned.git_data, dir: &owned.dir }.inspect(home)?;
     let dirty: BTreeSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
-    let mut objections: Vec<_> =
+    let mut blockers: Vec<_> =
         dirty.iter().map(|path| format!("{path} is not committed")).collect();
-    objections.extend(
+    blockers.extend(
         owned
             .git_data
             .operation(git)?
             .map(|operation| format!("it is in the middle of {operation}")),
     );
-    objections.extend(inspection.status.read_error.iter().chain(&inventory.scan.problems).cloned());
+    blockers.extend(inspection.status.read_error.iter().chain(&inventory.scan.problems).cloned());
     let links = inventory.links(record).leaving;
-    objections.extend(links.iter().map(|link| format!("the link {link} leaves the tree")));
+    blockers.extend(links.iter().map(|link| format!("the link {link} leaves the tree")));
     let explained = dirty.iter().chain(clean).copied().collect();
     let provided = include::provided(home, &record.id)?;
-    objections.extend(unknown_entries(inventory, &explained, &provided));
+    blockers.extend(unknown_entries(inventory, &explained, &provided));
     if inventory.head.commit.is_none() {
-        objections.push("its HEAD has no commit".into());
+        blockers.push("its HEAD has no commit".into());
     }
-    let (Some(head), []) = (&inventory.head.commit, &objections[..]) else {
+    let (Some(head), []) = (&inventory.head.commit, &blockers[..]) else {
         return Err(Error::refused(Code::NotClean, "it holds more than its commits")
-            .listing(objections)
+            .listing(blockers)
             .hint(hint![
                 "commit or remove these; or use ",
                 Verb::Rm.on(record.handle()),

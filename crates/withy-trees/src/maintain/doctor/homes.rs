@@ -68,7 +68,7 @@ fn find_trash(doctor: &mut Doctor<'_>, record: &TreeRecord, mut trash: Trash) {
             return Ok(());
         }
         if let Ok(stat) = Dir::open(&path).and_then(|dir| dir.own_stat()) {
-            trash.proof.folder = stat.id;
+            trash.proof.dir_id = stat.id;
         }
         trash.path = path.as_path().into();
         cx.store.transaction(|| {

@@ -59,7 +59,7 @@ pub(super) fn paths_in_this_home(cx: &Context, path: &Path) -> Vec<PathBuf> {
 }
 
 pub(super) fn is_tree_dir(path: &Path, proof: &Proof) -> bool {
-    Dir::open(path).and_then(|dir| dir.own_stat()).is_ok_and(|stat| stat.id.is_same(&proof.folder))
+    Dir::open(path).and_then(|dir| dir.own_stat()).is_ok_and(|stat| stat.id.is_same(&proof.dir_id))
 }
 
 /// Returns the git directory that the `.git` file in `path` names. Follows no symbolic link.

@@ -155,7 +155,7 @@ fn recreate_tree_dir(cx: &Context, record: &TreeRecord, proof: &Proof) -> Result
     }
     check_out_index(cx, &admin_path(record, proof), &now.path)?;
     let dir_id = Dir::open(&now.path).and_then(|dir| dir.own_stat()).at("read", &now.path)?.id;
-    now.proof = Some(Proof { folder: dir_id, ..proof.clone() });
+    now.proof = Some(Proof { dir_id, ..proof.clone() });
     relink(cx, record, &now)
 }
 
@@ -225,7 +225,7 @@ pub(super) fn recover_worktree(cx: &Context, admin: &Path, path: &Path) -> Resul
         admin: admin.file_name().unwrap_or_default().into(),
         // A removed tree may have the old one.
         token: new_token()?,
-        folder: dir.own_stat().at("read", path)?.id,
+        dir_id: dir.own_stat().at("read", path)?.id,
     };
     let lock = admin.join(LOCK_FILE);
     file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)?;

@@ -128,8 +128,8 @@ fn check_tree_path(doctor: &mut Doctor<'_>, record: &mut TreeRecord) -> Result<b
     let dir_id = Dir::open(&found).and_then(|dir| dir.own_stat()).at("read", &found)?.id;
     let mut now = record.clone();
     now.path = found;
-    if !dir_id.is_same(&proof.folder) {
-        now.proof = Some(Proof { folder: dir_id, ..proof });
+    if !dir_id.is_same(&proof.dir_id) {
+        now.proof = Some(Proof { dir_id, ..proof });
     }
     doctor.found_trees.push(now.path.clone());
     let is_repaired = doctor.add_repairable(finding, || relink(cx, record, &now));

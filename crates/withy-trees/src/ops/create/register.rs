@@ -36,7 +36,7 @@ pub(super) fn register(
     // Create it here, because git would take over an empty directory that someone else created
     // meanwhile.
     fs::create_dir(&record.path).at("create", &record.path)?;
-    crash::point("create.folder");
+    crash::point("create.directory");
     let branch = record.branch.as_deref();
     // On failure, remove the directory now: later nothing would prove that it is Withy's.
     git.pin_and_branch(&base_pin(&record.id), branch, &record.base).inspect_err(|_| {

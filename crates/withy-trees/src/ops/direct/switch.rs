@@ -27,7 +27,8 @@ pub(super) struct Switch {
     directories: Vec<(Bytes, Change<u32>)>,
     /// The modes of the files that will not be readable by their owner.
     unreadable: Vec<(Bytes, u32)>,
-    tangled: Vec<Bytes>,
+    #[serde(rename = "tangled")]
+    interleaved: Vec<Bytes>,
 }
 
 impl Switch {
@@ -57,7 +58,7 @@ impl Switch {
             paths,
             directories: Vec::new(),
             unreadable: Vec::new(),
-            tangled: Vec::new(),
+            interleaved: Vec::new(),
         };
         for (path, Change { from, to, is_interleaved }) in changes {
             let is_due = match (file(from), file(to)) {
@@ -72,7 +73,7 @@ impl Switch {
             };
             if is_due {
                 switch.paths.files.push(path.clone());
-                switch.tangled.extend(is_interleaved.then(|| path.clone()));
+                switch.interleaved.extend(is_interleaved.then(|| path.clone()));
                 let closed = file(to).filter(|to| to.mode & 0o400 == 0);
                 switch.unreadable.extend(closed.map(|to| (path.clone(), to.mode)));
             }
@@ -98,7 +99,7 @@ impl Switch {
 
     /// Returns the files in `root` that someone else has changed.
     pub(super) fn edited(&self, root: &Dir) -> Result<BTreeSet<Bytes>> {
-        Ok(self.swap(root).edited()?.into_iter().chain(&self.tangled).cloned().collect())
+        Ok(self.swap(root).edited()?.into_iter().chain(&self.interleaved).cloned().collect())
     }
 
     /// Excludes `paths` from the switch.

@@ -141,7 +141,7 @@ fn record_unsaved_end(cx: &Context, record: &TreeRecord, error: Error) -> Error 
     };
     match note() {
         Ok(()) => error,
-        Err(unnoted) => error.note(unnoted),
+        Err(cause) => error.note(cause),
     }
 }
 

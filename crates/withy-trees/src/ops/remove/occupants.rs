@@ -21,7 +21,7 @@ pub(super) fn wait_for_processes_to_exit(dir: &Path, exempt: &[Process]) -> Resu
         if occupants.is_empty() || is_last_try {
             return Ok(occupants);
         }
-        crash::point("vacate.occupied");
+        crash::point("remove.occupied");
         thread::sleep(POLL_INTERVAL);
     }
 }

@@ -65,7 +65,7 @@ impl Trash {
     /// Whether the directory in the trash is still the one that was moved there.
     pub(crate) fn holds_tree(&self) -> bool {
         let stat = Dir::open(self.path.as_path()).and_then(|dir| dir.own_stat());
-        stat.is_ok_and(|stat| stat.id.is_same(&self.proof.folder))
+        stat.is_ok_and(|stat| stat.id.is_same(&self.proof.dir_id))
     }
 
     fn admin(&self, record: &TreeRecord) -> PathBuf {

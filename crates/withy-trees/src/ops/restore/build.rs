@@ -100,7 +100,7 @@ pub(super) fn build(
         manifest.admin.name.clone()
     };
 
-    let proof = Proof { admin: name, token, folder: id };
+    let proof = Proof { admin: name, token, dir_id: id };
     Ok((Built { proof, stat_cache: new_cache?, is_indexed }, spare_contents))
 }
 

@@ -95,7 +95,8 @@ fn recreate_dropped(
     // A saved virtualenv still contains the path of the tree that it was saved from.
     if manifest.path.as_path() != record.path {
         for dir in edits.dirs.iter().filter(|dir| manifest.file(dir).is_some()) {
-            let mut files = IncludedFiles::of_folder(&owned.dir, dir).at("read", dir.as_path())?;
+            let mut files =
+                IncludedFiles::of_directory(&owned.dir, dir).at("read", dir.as_path())?;
             notes.warnings.extend(relocate(&mut files, &owned, manifest.path.as_path()));
         }
     }

@@ -68,9 +68,9 @@ impl Skipped {
     }
 
     /// Adds the notes to the events of `tree`, since a recovery has no user to report to.
-    pub(crate) fn record(&self, store: &Store, tree: &Id, occasion: &str) -> Result<()> {
+    pub(crate) fn record(&self, store: &Store, tree: &Id, operation: &str) -> Result<()> {
         for note in self.notes() {
-            store.add_event(tree, EventKind::Kept, &format!("{occasion}; {note}"))?;
+            store.add_event(tree, EventKind::Kept, &format!("{operation}; {note}"))?;
         }
         Ok(())
     }

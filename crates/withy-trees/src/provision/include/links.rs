@@ -27,8 +27,8 @@ pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<By
     let depth = directory.components().count();
     let mut steps =
         target.as_path().components().filter(|step| *step != Component::CurDir).peekable();
-    let climbs = iter::from_fn(|| steps.next_if_eq(&Component::ParentDir)).count();
-    if climbs <= depth && steps.all(|step| matches!(step, Component::Normal(_))) {
+    let levels_up = iter::from_fn(|| steps.next_if_eq(&Component::ParentDir)).count();
+    if levels_up <= depth && steps.all(|step| matches!(step, Component::Normal(_))) {
         return Some(target.clone());
     }
     let shared = directory.components().zip(place.components()).take_while(|(a, b)| a == b).count();

@@ -144,7 +144,7 @@ impl IncludedFiles {
     }
 
     /// Lists everything in `directory` of `tree`, as if it had been copied there.
-    pub(crate) fn of_folder(tree: &Dir, directory: &Bytes) -> io::Result<Self> {
+    pub(crate) fn of_directory(tree: &Dir, directory: &Bytes) -> io::Result<Self> {
         let found = Scan::new(&tree.descend(directory)?, ScanOptions::default())?
             .entries
             .into_iter()

@@ -200,7 +200,7 @@ pub(super) fn mark_ready_or_discard(
             Dir::open(path).and_then(|dir| dir.sync_volume()).at("sync", path)?;
         }
         files::write_json(&locked.entry.data.join("stock.json"), &state)?;
-        crash::point("spare.shelved");
+        crash::point("spare.ready");
         Ok(())
     };
     built.and_then(mark_ready).or_else(|error: Error| discard_spare(home, locked).and(Err(error)))

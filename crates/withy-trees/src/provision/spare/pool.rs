@@ -121,7 +121,7 @@ impl LockedSpare {
             let data = &self.entry.data;
             files::remove(&data.join("stock.json"))?;
             Dir::open(data).and_then(|dir| dir.sync()).at("sync", data)?;
-            crash::point("spare.unshelved");
+            crash::point("spare.withdrawn");
         }
         Ok(())
     }

@@ -45,9 +45,9 @@ pub(in crate::cli) fn follow_all(
     let ids = board.ids.clone();
     let (lines, to_print) = mpsc::channel::<Text>();
     let is_terminal = io::stderr().is_terminal();
-    let printer = thread::spawn(move || to_print.iter().for_each(|text| text.narrate()));
+    let printer = thread::spawn(move || to_print.iter().for_each(|text| text.eprint()));
     let mut bar = if is_terminal {
-        opening.narrate();
+        opening.eprint();
         Some(progress_bar(ids.len()))
     } else {
         let _ = lines.send(opening);

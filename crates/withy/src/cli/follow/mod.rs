@@ -105,7 +105,7 @@ fn stream_activity(
     loop {
         let received = wait_reasons.recv_timeout(OUTPUT_POLL_INTERVAL);
         while let Some(line) = activity.next_activity()? {
-            renderer.render(&line.what).narrate();
+            renderer.render(&line.what).eprint();
         }
         match received {
             Ok(why) => term::say(format_args!("it waits {}", wait_reason(why))),

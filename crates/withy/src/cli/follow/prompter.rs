@@ -89,7 +89,7 @@ fn ask(approval: &Approval, who: &str) {
     Text::default()
         .labelled(WARNING, &format!("{who} asks to"), term::escape_controls(&approval.action))
         .put(BOLD, format_args!("Allow? [y] once{repeats}, [n] no, or `n REASON`: "))
-        .narrate();
+        .eprint();
 }
 
 fn ask_question(question: &Question, who: &str) {
@@ -104,7 +104,7 @@ fn ask_question(question: &Question, who: &str) {
             BOLD,
             format_args!("Answer with {numbers}your own words, or `-` to leave it to the agent: "),
         )
-        .narrate();
+        .eprint();
 }
 
 fn parse(line: &str) -> Option<Answer> {

@@ -18,7 +18,7 @@ const PAUSE = { change: 50, output: 1000, clock: 5000 };
 const RECONNECT_MS = 2000;
 const AT_THE_END = 80;
 
-const tabs = new BroadcastChannel("news");
+const tabs = new BroadcastChannel("updates");
 let [due, last, timer] = [Infinity, 0, 0];
 let [isFetching, isListening, isFilled, hasQuit] = [false, false, false, false];
 
@@ -118,7 +118,7 @@ function handle({ type, id, approvals = [] }) {
 async function listen() {
   if (isListening) return;
   isListening = true;
-  await navigator.locks.request("news", relay);
+  await navigator.locks.request("updates", relay);
   isListening = false;
 }
 

@@ -15,7 +15,7 @@
 //   data-dialog        shows that part in the dialog; data-close closes it
 //   data-unfold        replaces its file by that part
 //   data-batch         the part that holds the files of these links
-//   data-sift          filters those links
+//   data-filter-links  filters those links
 //   data-drawn         the diff of that tree, with its data-fingerprint; a dialog's data-diff-of field
 //                      takes that, and then shows its data-outdated (drawn.js)
 //   data-keep          belongs to the script, so a refresh leaves it alone

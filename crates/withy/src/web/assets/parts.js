@@ -129,7 +129,7 @@ on("click", "[data-batch] a", async (link, event) => {
   if (file) one("summary", file)?.focus({ preventScroll: true });
 });
 
-on("input", "[data-sift]", (field) => {
+on("input", "[data-filter-links]", (field) => {
   const wanted = typedIn(field).toLowerCase();
   for (const link of all("[data-batch] a"))
     link.hidden = !link.title.toLowerCase().includes(wanted);

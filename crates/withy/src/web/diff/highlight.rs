@@ -10,7 +10,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 
 use crate::term::escape_controls;
 
-/// Across a longer gap between hunks, the parser starts afresh.
+/// Across a longer gap between hunks, the parser starts again.
 const MAX_PARSED_GAP_LINES: usize = 300;
 const MAX_COLOURED_BYTES: usize = 1_000;
 const MAX_SHOWN_BYTES: usize = 4_000;
@@ -88,9 +88,9 @@ impl Highlighter {
         }
         let syntax = self.syntax?;
         let near = self.parser.take().filter(|(.., next)| index <= next + MAX_PARSED_GAP_LINES);
-        let afresh = if index <= MAX_PARSED_GAP_LINES { 0 } else { index };
+        let first_line = if index <= MAX_PARSED_GAP_LINES { 0 } else { index };
         let (mut state, mut scopes, next) =
-            near.unwrap_or_else(|| (ParseState::new(syntax), ScopeStack::new(), afresh));
+            near.unwrap_or_else(|| (ParseState::new(syntax), ScopeStack::new(), first_line));
         let mut spans: Vec<(Range<usize>, _)> = Vec::new();
         for line in lines.get(next..=index)? {
             spans.clear();

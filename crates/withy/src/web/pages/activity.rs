@@ -61,7 +61,7 @@ pub(super) fn later<T>(window: &Window<T>, path: &str) -> Markup {
 /// Renders one line of activity, or a run of a command's output.
 fn item(lines: &[(u64, Activity)]) -> Markup {
     let [(position, Activity { at, what, .. }), ..] = lines else { return html! {} };
-    let deed =
+    let action_line =
         |verb: &str, object: &str| html! { span.verb { (verb) } code { (sanitize(object)) } };
     let (class, content) = match what {
         ActivityKind::Withy(line) => match line.strip_prefix("message: ") {
@@ -77,22 +77,24 @@ fn item(lines: &[(u64, Activity)]) -> Markup {
                 let text: String = lines.iter().filter_map(|(_, line)| output(line)).collect();
                 ("output", html! { pre { (sanitize(&text)) } })
             }
-            Event::Command { command } => ("deed", deed("run", command)),
-            Event::Edit { paths } => ("deed", deed("edit", &paths.join(", "))),
-            Event::Tool { name, detail } => ("deed", deed("tool", &format!("{name} {detail}"))),
+            Event::Command { command } => ("agent-action", action_line("run", command)),
+            Event::Edit { paths } => ("agent-action", action_line("edit", &paths.join(", "))),
+            Event::Tool { name, detail } => {
+                ("agent-action", action_line("tool", &format!("{name} {detail}")))
+            }
             Event::Finished { ok: true, output } if output.trim().is_empty() => return html! {},
             Event::Finished { ok, output } => {
                 ("finished", finished(*ok, &sanitize(output.trim_end())))
             }
             Event::Retry { reason, .. } => {
-                ("trouble", html! { span.verb { "retry" } span { (sanitize(reason)) } })
+                ("agent-error", html! { span.verb { "retry" } span { (sanitize(reason)) } })
             }
             Event::Refused { action, reason } => (
-                "trouble",
+                "agent-error",
                 html! { span.verb { "refused" } span { (sanitize(action)) ": " (sanitize(reason)) } },
             ),
             Event::Warning { text } => {
-                ("trouble", html! { span.verb { "warning" } span { (sanitize(text)) } })
+                ("agent-error", html! { span.verb { "warning" } span { (sanitize(text)) } })
             }
         },
     };

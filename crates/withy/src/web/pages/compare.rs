@@ -38,7 +38,7 @@ pub(super) fn attempts(call: &Call, _: NoQuery) -> Result<Markup> {
     query.bare = true;
     Ok(html! {
         @for attempts in by_repository(&ranked) {
-            section.contest {
+            section.comparison {
                 h2 title=(attempts[0].entry.repo.display()) { (repo_name(&attempts[0].entry.repo)) }
                 div.attempts {
                     @for one in &attempts { article { (summary(one, &attempts)) (review::embed(&one.entry, query.clone())) } }
@@ -114,7 +114,7 @@ fn predicted_conflicts(one: &Compared, all: &[&Compared]) -> Markup {
         @if !one.conflict_files.is_empty() {
             div.note { @for (id, paths) in &one.conflict_files { p { "Conflicts with " (other(id)) " in " (format_paths(paths)) } } }
         }
-        @for id in &one.identical { p.note.calm { "The very same change as " (other(id)) } }
+        @for id in &one.identical { p.note.neutral { "The very same change as " (other(id)) } }
     }
 }
 

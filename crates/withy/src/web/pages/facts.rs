@@ -90,7 +90,7 @@ pub(super) fn table(call: &Call, entries: &[Entry]) -> Markup {
                         td.main {
                             a.row href={ "/trees/" (entry.id) } { (entry.name) }
                             @if entry.held { span.tag { "held" } }
-                            span.gist { (summary_line(call, entry, job)) }
+                            span.summary-line { (summary_line(call, entry, job)) }
                         }
                         td.repo title=(entry.repo.display()) { (repo_name(&entry.repo)) }
                         td.agent { (job.agent) }
@@ -128,7 +128,7 @@ fn summary_line(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
         }
         (JobStatus::Waiting, _) => request(),
         (JobStatus::Unknown, _) => {
-            job.remote.as_ref().and_then(|it| it.trouble.as_deref()).map(first_line)
+            job.remote.as_ref().and_then(|it| it.error.as_deref()).map(first_line)
         }
         (JobStatus::Preparing | JobStatus::Running, _) => latest(),
         (JobStatus::Failed | JobStatus::Lost, _) => {

@@ -118,7 +118,7 @@ fn alerts(entry: &Entry) -> Markup {
             div.banner { p { (advice(&hint!["It waits ", wait_reason(why), "."])) } @if why.is_resumable() { (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) } }
         }
         @if entry.tree.is_gone() {
-            div.banner.calm { p {
+            div.banner.neutral { p {
                 "Its tree is " (entry.tree.as_str()) ". "
                 @if let Some(until) = entry.restorable_until { "It can be restored exactly; that expires " (expiry(until)) "." }
             } }

@@ -201,7 +201,7 @@ fn advanced_settings(launch: &Launch) -> Markup {
     let preset =
         if let Some(CheckCommand::Preset(name)) = &launch.check { Some(name) } else { None };
     html! {
-        details #rarities {
+        details #more-options {
             summary { "More settings" }
             div.grid {
                 (input("Name", "name", None::<&str>, "Made from the task"))

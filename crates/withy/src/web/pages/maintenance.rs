@@ -91,7 +91,7 @@ pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
             }
         }
         @for finding in &diagnosis.findings { (problem(&finding.message, if finding.repairable { Some(&can_repair) } else { finding.hint.as_ref() })) }
-        @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is intact." } }
+        @if diagnosis.findings.is_empty() { p.note.neutral { "The records, git and the disk agree, and every snapshot is intact." } }
         (dialog_footer(html! { @if repairable > 0 { (action("/doctor", &format!("Repair {}", count(repairable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
     })
 }

@@ -32,11 +32,11 @@ impl Filter {
 
 pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
     let board = call.service.board(&filter.q)?;
-    let jobs = |shelf| board.sections.get(&shelf).map_or(&[][..], Vec::as_slice);
+    let jobs = |kind| board.sections.get(&kind).map_or(&[][..], Vec::as_slice);
     let total: usize = board.sections.values().map(Vec::len).sum();
     let sections =
-        BoardSection::ALL.into_iter().filter(|&shelf| filter.show.is_none_or(|only| only == shelf));
-    let sections: Vec<_> = sections.filter(|&shelf| !jobs(shelf).is_empty()).collect();
+        BoardSection::ALL.into_iter().filter(|&kind| filter.show.is_none_or(|only| only == kind));
+    let sections: Vec<_> = sections.filter(|&kind| !jobs(kind).is_empty()).collect();
     let (urgent, others) =
         sections.split_at(sections.partition_point(|&it| it == BoardSection::Attention));
     let stranded = call.service.jobs_without_environment()?;
@@ -46,9 +46,9 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
         div.toolbar #filters {
             nav.chips aria-label="Filter" {
                 a href=(filter.link(None, None)) aria-current=[filter.show.is_none().then_some("page")] { "All" span.count { (total) } }
-                @for shelf in BoardSection::ALL {
-                    a href=(filter.link(Some(shelf), None)) aria-current=[(filter.show == Some(shelf)).then_some("page")] {
-                        (title(shelf)) span.count.urgent[shelf == BoardSection::Attention && !jobs(shelf).is_empty()] { (jobs(shelf).len()) }
+                @for kind in BoardSection::ALL {
+                    a href=(filter.link(Some(kind), None)) aria-current=[(filter.show == Some(kind)).then_some("page")] {
+                        (title(kind)) span.count.urgent[kind == BoardSection::Attention && !jobs(kind).is_empty()] { (jobs(kind).len()) }
                     }
                 }
             }
@@ -60,27 +60,27 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
                 (action("/resume", "Resume with this server’s").with(json!({ "jobs": stranded })).done("Resumed."))
             }
         }
-        @for &shelf in urgent { (job_section(call, shelf, jobs(shelf), &filter)?) }
+        @for &kind in urgent { (job_section(call, kind, jobs(kind), &filter)?) }
         @if filter.show.is_none() && !board.convoys.is_empty() { (convoys(call, &board.convoys, &filter)?) }
-        @for &shelf in others { (job_section(call, shelf, jobs(shelf), &filter)?) }
+        @for &kind in others { (job_section(call, kind, jobs(kind), &filter)?) }
         @if sections.is_empty() { (empty_state(&filter)) }
     };
     Ok(Page { title: "Overview".into(), section: Section::Overview, body })
 }
 
-fn job_section(call: &Call, shelf: BoardSection, jobs: &[Id], filter: &Filter) -> Result<Markup> {
+fn job_section(call: &Call, kind: BoardSection, jobs: &[Id], filter: &Filter) -> Result<Markup> {
     let paging = match filter.show {
         Some(_) => Paging { page: filter.page.unwrap_or(0), size: 100 },
-        None => Paging { page: 0, size: if shelf == BoardSection::Done { 10 } else { 25 } },
+        None => Paging { page: 0, size: if kind == BoardSection::Done { 10 } else { 25 } },
     };
     Ok(html! {
-        section.shelf id={ "shelf-" (shelf as u8) } {
-            h2 { (title(shelf)) }
+        section.board-section id={ "board-section-" (kind as u8) } {
+            h2 { (title(kind)) }
             (facts::table(call, &call.entries(paging.of(jobs), false)?))
             @if filter.show.is_some() {
                 (paging.links(jobs.len(), |page| filter.link(filter.show, Some(page))))
             } @else if jobs.len() > paging.size {
-                p.paging { a href=(filter.link(Some(shelf), None)) { "Show all " (jobs.len()) } }
+                p.paging { a href=(filter.link(Some(kind), None)) { "Show all " (jobs.len()) } }
             }
         }
     })
@@ -94,7 +94,7 @@ fn convoys(call: &Call, open: &[(Id, Tally)], filter: &Filter) -> Result<Markup>
         size: if filter.convoys.is_some() { 40 } else { NEWEST_CONVOYS },
     };
     Ok(html! {
-        section.shelf #convoys {
+        section.board-section #convoys {
             h2 { "Convoys" }
             div.convoys { @for (id, tally) in paging.of(open) { (convoy(call, id, tally)?) } }
             @if filter.convoys.is_some() { (paging.links(open.len(), to)) }
@@ -118,8 +118,8 @@ pub(super) fn search(
     }
 }
 
-fn title(shelf: BoardSection) -> &'static str {
-    match shelf {
+fn title(kind: BoardSection) -> &'static str {
+    match kind {
         BoardSection::Attention => "Needs attention",
         BoardSection::InProgress => "Under way",
         BoardSection::Review => "To review",

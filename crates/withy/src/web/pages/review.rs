@@ -150,7 +150,7 @@ pub(super) fn diff(call: &Call, query: DiffQuery) -> Result<Markup> {
             @if !query.bare {
                 nav.index aria-label="Files" {
                     p { strong { (count(review.files.len(), "file")) } (facts::lines(added, removed)) }
-                    @if files.len() > 10 { input type="search" placeholder="Filter files" aria-label="Filter files" data-sift; }
+                    @if files.len() > 10 { input type="search" placeholder="Filter files" aria-label="Filter files" data-filter-links; }
                     div.names {
                         @for (nth, batch) in batches.iter().enumerate() {
                             div data-batch={ "batch-" (id) "-" (nth) } {

@@ -40,7 +40,7 @@ pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
 fn snapshot(entry: &Entry, snapshot: &SnapshotEntry, is_idle: bool, shown: &Fingerprint) -> Markup {
     let (restore, body) =
         (format!("/trees/{}/restore", entry.id), json!({ "snapshot": snapshot.id }));
-    let occasion = match snapshot.reason {
+    let reason = match snapshot.reason {
         Reason::Manual => "On request".into(),
         Reason::Turn => "After a turn".into(),
         Reason::Start => "Before a turn".into(),
@@ -50,7 +50,7 @@ fn snapshot(entry: &Entry, snapshot: &SnapshotEntry, is_idle: bool, shown: &Fing
     html! {
         li.snapshot id={ "snapshot-" (snapshot.id) } {
             div.grow {
-                p { strong { (occasion) } " " code.muted { (snapshot.id) } }
+                p { strong { (reason) } " " code.muted { (snapshot.id) } }
                 p.meta {
                     span { (ago(snapshot.created_at)) }
                     span { (count(snapshot.files, "changed file")) ", " (ByteSize(snapshot.bytes)) }

@@ -191,7 +191,7 @@ fn collect_takes_only_what_its_dialog_has_listed() {
 }
 
 #[test]
-fn mend_takes_only_what_its_dialog_has_listed() {
+fn repair_takes_only_what_its_dialog_has_listed() {
     let world = World::new();
     let unlock = |name| world.sh_in_tree(name, "git worktree unlock .");
     let locked = || world.sh("git worktree list --porcelain | grep -c ^locked || true");

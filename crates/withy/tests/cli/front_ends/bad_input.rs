@@ -147,7 +147,7 @@ fn an_unknown_tree_or_one_without_a_job() {
 }
 
 #[test]
-fn slow_a_fifo_a_device_or_a_folder_in_place_of_a_file() {
+fn slow_a_fifo_a_device_or_a_directory_in_place_of_a_file() {
     let world = World::new();
     let refused = |file: &str, make: &str, args: &str, what: &str| {
         world.sh(&format!("mkdir -p $(dirname {file}); [ ! -e {file} ] || mv {file} ../aside"));

@@ -104,7 +104,7 @@ const SCENES: &[Scene] = &[
     Scene {
         page: "platforms",
         before: "chmod 0 src/lib.txt",
-        swaps: &[("FOLDER", "$PWD")],
+        swaps: &[("DIR", "$PWD")],
         after: "cat src/lib.txt",
     },
     Scene { page: "queue", ..PLAIN },

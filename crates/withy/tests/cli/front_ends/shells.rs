@@ -22,7 +22,7 @@ fn offers(world: &World, line: &str) -> String {
 }
 
 /// Has `shell`, which `init` sets up and which calls the last exit code `status`, use the function.
-fn assert_changes_folder(world: &World, shell: &str, init: &str, status: &str) {
+fn assert_changes_directory(world: &World, shell: &str, init: &str, status: &str) {
     let script = format!(
         "{init}; withy cd fix-login; sh -c pwd; withy cd nowhere; echo {status}
          withy exec -- printf '%s|' 'a b' '' '-x'; withy exec -- sh -c 'exit 7'; echo {status}
@@ -61,13 +61,13 @@ fn assert_completes(shell: &str, init: &str) {
 #[test]
 fn bash() {
     let init = r#"set -u; eval "$(withy shell-init bash)""#;
-    assert_changes_folder(&with_odd_trees(), "bash", init, "$?");
+    assert_changes_directory(&with_odd_trees(), "bash", init, "$?");
     assert_completes("bash --norc", init);
 }
 
 #[test]
 fn zsh() {
-    assert_changes_folder(&with_odd_trees(), "zsh", r#"eval "$(withy shell-init zsh)""#, "$?");
+    assert_changes_directory(&with_odd_trees(), "zsh", r#"eval "$(withy shell-init zsh)""#, "$?");
     let compinit = "autoload compinit; compinit -u -D";
     assert_completes("zsh -f", &format!(r#"{compinit}; eval "$(withy shell-init zsh)""#));
     // As a package installs it.
@@ -77,8 +77,8 @@ fn zsh() {
 #[test]
 fn fish() {
     let init = "withy shell-init fish | source";
-    assert_changes_folder(&with_odd_trees(), "fish", init, "$status");
-    // Without that folder, its first start reads every man page in the background.
+    assert_changes_directory(&with_odd_trees(), "fish", init, "$status");
+    // Without that directory, its first start reads every man page in the background.
     assert_completes("mkdir -p ~/.local/share/fish/generated_completions; exec fish", init);
 }
 
@@ -90,7 +90,7 @@ fn powershell() {
     let offline = [("POWERSHELL_TELEMETRY_OPTOUT", "1"), ("POWERSHELL_UPDATECHECK", "Off")];
     world.environment.extend(offline.map(|(name, value)| (name.into(), value.into())));
     let init = "withy shell-init powershell | Out-String | Invoke-Expression";
-    assert_changes_folder(&world, "pwsh", init, "$LASTEXITCODE");
+    assert_changes_directory(&world, "pwsh", init, "$LASTEXITCODE");
 
     world.sh("git branch 'topic$(x)'");
     let script = format!(

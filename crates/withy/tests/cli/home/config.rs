@@ -27,7 +27,7 @@ fn the_home_is_private_whatever_the_umask() {
 }
 
 #[test]
-fn without_withy_home_state_and_config_are_in_the_platform_folders() {
+fn without_withy_home_state_and_config_are_in_the_platform_directories() {
     let mut world = World::new();
     world.environment.retain(|(name, _)| name != "WITHY_HOME");
     world.withy("new one").ok().says("/user/.local/share/withy/trees/");
@@ -37,7 +37,7 @@ fn without_withy_home_state_and_config_are_in_the_platform_folders() {
 }
 
 #[test]
-fn a_folder_with_other_files_is_not_taken_for_a_home() {
+fn a_directory_with_other_files_is_not_taken_for_a_home() {
     let world = World::new();
     world.write("home/notes.txt", "mine");
     world.withy("ls").exits(2).says("holds other files");

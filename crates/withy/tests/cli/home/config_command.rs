@@ -88,7 +88,7 @@ fn each_value_names_its_origin() {
 }
 
 #[test]
-fn nothing_wrong_is_written_and_a_wrong_file_can_be_mended() {
+fn nothing_wrong_is_written_and_a_wrong_file_can_be_repaired() {
     let world = World::new();
     let before = world.read(FILE);
     for (args, problem) in [

@@ -50,8 +50,11 @@ fn it_lists_its_scope_then_saves_and_repairs_only_that() {
 fn nothing_changes_through_a_link_or_without_a_record() {
     let world = closed_world();
     world.sh("ln -s shut way");
-    for folder in ["way", "way/", "way/.", "way/in", "way/../shut"] {
-        world.withy(&format!("repair-permissions {folder} --yes")).exits(3).says("way is a link");
+    for directory in ["way", "way/", "way/.", "way/in", "way/../shut"] {
+        world
+            .withy(&format!("repair-permissions {directory} --yes"))
+            .exits(3)
+            .says("way is a link");
     }
     world.withy("repair-permissions /").exits(3).says("root of a volume");
     world.withy("repair-permissions README.md --yes").exits(2).says("is not a directory");

@@ -74,12 +74,15 @@ fn uncommitted_changes_stay_out_and_run_says_so() {
 }
 
 #[test]
-fn a_job_starts_in_the_matching_subfolder() {
+fn a_job_starts_in_the_matching_subdirectory() {
     let world = World::new();
     world.sh("mkdir -p 'not committed/yet'");
-    for (name, folder) in [("one", "src"), ("two", "not committed/yet")] {
-        world.sh(&format!("cd '{folder}'; withy run --name {name} -- printenv PWD"));
-        assert_eq!(world.entry(name)["job"]["answer"], json!(world.tree_path(name).join(folder)));
+    for (name, directory) in [("one", "src"), ("two", "not committed/yet")] {
+        world.sh(&format!("cd '{directory}'; withy run --name {name} -- printenv PWD"));
+        assert_eq!(
+            world.entry(name)["job"]["answer"],
+            json!(world.tree_path(name).join(directory))
+        );
     }
     world.job("three", "--repo src", "touch here").ok();
     world.sh("cd src; withy apply three");

@@ -122,7 +122,7 @@ fn a_retry_starts_afresh_from_the_same_base_and_reuse_from_todays() {
 }
 
 #[test]
-fn a_retry_keeps_what_was_carried_and_finds_a_mended_repository() {
+fn a_retry_keeps_what_was_carried_and_finds_a_repaired_repository() {
     let world = World::new();
     world.sh("git init -q ../late; echo carried > README.md");
     let convoy = world.convoy("--repo . --repo ../late --carry --name fix", "cat README.md; false");

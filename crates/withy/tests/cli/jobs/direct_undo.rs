@@ -3,7 +3,7 @@
 use crate::world::World;
 
 /// A little of all that a user may have lying about.
-const DIRT: &str = "
+const UNCOMMITTED: &str = "
     echo staged > README.md; git add .; echo unstaged > README.md
     echo later > intended; git add -N intended; git update-index --assume-unchanged .gitignore
     mkdir -p own/empty becomes-file; echo x > becomes-file/x; echo x > becomes-folder
@@ -25,7 +25,7 @@ fn state(world: &World) -> String {
 #[test]
 fn slow_all_comes_back_exactly_and_can_be_put_in_again() {
     let world = World::new();
-    world.sh(&format!("{DIRT}; git branch theirs"));
+    world.sh(&format!("{UNCOMMITTED}; git branch theirs"));
     let before = state(&world);
     world.sh("git branch -qD theirs");
     world.job("here", "--direct --yes", HAVOC).ok().says("the branch theirs is new");

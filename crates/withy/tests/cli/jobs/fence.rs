@@ -30,9 +30,9 @@ fn a_command_writes_its_tree_and_the_shared_git_data_and_nothing_else_of_the_sou
 #[test]
 fn hooks_are_closed_wherever_the_repository_keeps_them() {
     let world = World::new();
-    for (name, folder) in [("inside", ".git/ours"), ("outside", "../hooks")] {
-        world.sh(&format!("mkdir {folder}; git config core.hooksPath {folder}"));
-        let script = format!("touch $WORLD/app/{folder}/pre-commit");
+    for (name, directory) in [("inside", ".git/ours"), ("outside", "../hooks")] {
+        world.sh(&format!("mkdir {directory}; git config core.hooksPath {directory}"));
+        let script = format!("touch $WORLD/app/{directory}/pre-commit");
         world.job(name, "", &script).exits(1).says("Read-only file system");
     }
     world.sh("git config core.hooksPath src");

@@ -21,7 +21,7 @@ fn path_on_host(world: &World, name: &str) -> String {
     world.entry(name)["job"]["remote"]["path"].as_str().unwrap().to_owned()
 }
 
-/// Keeps the keeper away, which would start other couriers with the variables of the last.
+/// Keeps the keeper away, which would start other host syncs with the variables of the last.
 fn keep_keeper_away(world: &World) -> fs::File {
     world.await_quiet();
     fs::create_dir_all(world.path("home/locks")).unwrap();
@@ -30,8 +30,8 @@ fn keep_keeper_away(world: &World) -> fs::File {
     keeper
 }
 
-/// Runs `withy ARGS`, and waits until the courier which that has started dies at `point`.
-fn kill_courier_at(world: &World, point: &str, args: &str) {
+/// Runs `withy ARGS`, and waits until the host sync which that has started dies at `point`.
+fn kill_host_sync_at(world: &World, point: &str, args: &str) {
     world.await_no_host_sync();
     world.write("home/keeper.log", "");
     world.run(world.withy_command(args).env("WITHY_CRASH", point)).ok();
@@ -87,7 +87,7 @@ fn slow_a_convoy_goes_on_within_its_limit_while_the_connection_is_cut_and_nothin
 
     host.hang();
     world.await_status("job-1", "unknown");
-    until("the courier hangs", || host.has_connection());
+    until("the host sync hangs", || host.has_connection());
     assert_eq!(world.entry("job-2")["changes"], "unknown");
     world.withy("show job-2").ok().says("big cannot be reached");
     world.withy("diff job-1").exits(1).says("big cannot be reached");
@@ -105,15 +105,15 @@ fn slow_a_convoy_goes_on_within_its_limit_while_the_connection_is_cut_and_nothin
 }
 
 #[test]
-fn slow_a_request_whose_answer_is_lost_starts_one_job_and_a_dead_courier_loses_none() {
+fn slow_a_request_whose_answer_is_lost_starts_one_job_and_a_dead_host_sync_loses_none() {
     let world = World::with_gates();
     let host = world.host();
-    // The host dies once it has recorded the job, and each courier once it has heard so.
-    world.write("far/variables", "WITHY_CRASH=guest.recorded");
+    // The host dies once it has recorded the job, and each host sync once it has heard so.
+    world.write("far/variables", "WITHY_CRASH=host.recorded");
     let mut run = world.withy_command("run -d --host big --name job -- sh -c");
-    run.arg("echo ran >> $WORLD/runs; echo work > file").env("WITHY_CRASH", "courier.started");
+    run.arg("echo ran >> $WORLD/runs; echo work > file").env("WITHY_CRASH", "host-sync.started");
     world.run(&mut run).ok();
-    until("the courier has died", || world.read("home/keeper.log").contains("courier.started"));
+    until("the host sync has died", || world.read("home/keeper.log").contains("host-sync.started"));
     assert!(world.read("far/commands").lines().count() > 2);
 
     // Others die as they make the tree, clear away half a tree, and put the result into it.
@@ -124,9 +124,9 @@ fn slow_a_request_whose_answer_is_lost_starts_one_job_and_a_dead_courier_loses_n
         "remove.decided",
         "sync.switched",
         "sync.head",
-        "courier.fetched",
+        "host-sync.fetched",
     ] {
-        kill_courier_at(&world, point, "ls");
+        kill_host_sync_at(&world, point, "ls");
     }
     world.withy("wait job").ok();
     assert_eq!((world.read("runs").as_str(), statuses_on(&host).len()), ("ran\n", 1));
@@ -186,7 +186,7 @@ fn slow_an_agent_is_supervised_and_told_more_from_here() {
     // Its next turn sees what was done to its tree here, and the host dies as it takes the message.
     world.sh("echo synced > synced && git add . && git commit -qm synced && withy sync job");
     world.sh_in_tree("job", "echo mine > mine");
-    world.write("far/variables", "WITHY_CRASH=guest.told");
+    world.write("far/variables", "WITHY_CRASH=host.message-recorded");
     let message = "ESCALATE: cat synced mine > theirs; hold turn\nSAY: task {tasks}";
     world.tell("send -d job --reviewer user", message).ok();
     world.answer("job", "approve");
@@ -210,10 +210,10 @@ fn slow_edits_that_are_made_while_a_message_is_repeated_are_kept() {
     let tree = world.tree_path("job");
     world.write(tree.join("before"), "before\n");
     let send = "send -d job 'ESCALATE: echo theirs > theirs; hold turn'";
-    kill_courier_at(&world, "courier.sent", send);
+    kill_host_sync_at(&world, "host-sync.sent", send);
     world.write(tree.join("after"), "after\n");
 
-    // Neither a dead courier nor a long turn is a reason to take the tree away.
+    // Neither a dead host sync nor a long turn is a reason to take the tree away.
     world.withy("rm job --force").exits(3).says("still running");
     world.withy("gc --yes").ok();
     assert_eq!(world.entry("job")["tree"], "ready");

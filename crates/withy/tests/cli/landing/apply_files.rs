@@ -24,7 +24,7 @@ fn assert_round_trip(world: &World, script: &str) {
 }
 
 #[test]
-fn files_and_folders_trade_places() {
+fn files_and_directories_trade_places() {
     let script = "rm -r src README.md; echo file > src; mkdir -p README.md/a; touch README.md/a/b";
     assert_round_trip(&World::new(), script);
 }
@@ -60,14 +60,14 @@ fn the_executable_bit_arrives_and_the_users_other_permissions_stay() {
 }
 
 #[test]
-fn a_folder_that_is_still_needed_stays_the_same_folder() {
+fn a_directory_that_is_still_needed_stays_the_same_directory() {
     let world = World::new();
     world.tree("one", "git mv src/lib.txt src/renamed.txt");
     world.sh("chmod 700 src");
-    let folder = std::fs::File::open(world.path("app/src")).unwrap();
+    let directory = std::fs::File::open(world.path("app/src")).unwrap();
     for args in ["apply one", "apply one --undo"] {
         world.withy(args).ok();
-        assert_ne!(folder.metadata().unwrap().nlink(), 0, "a shell in it would be stranded");
+        assert_ne!(directory.metadata().unwrap().nlink(), 0, "a shell in it would be stranded");
         assert_eq!(world.sh("stat -c %a src"), "700");
     }
 }

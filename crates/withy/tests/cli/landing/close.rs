@@ -127,7 +127,7 @@ fn caches_and_links_that_stay_inside_go_with_it() {
 }
 
 #[test]
-fn a_cache_folder_that_came_with_the_checkout_is_not_dropped() {
+fn a_cache_directory_that_came_with_the_checkout_is_not_dropped() {
     let world = Closing::new();
     world.sh("mkdir node_modules; touch package.json node_modules/vendored; git add .
               echo node_modules >> .gitignore; git commit -qam vendor");

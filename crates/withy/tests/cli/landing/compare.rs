@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::world::World;
 
-/// A line for each entry: its name, what it conflicts with, its twins, and its step.
+/// A line for each entry: its name, what it conflicts with, its identical attempts, and its step.
 fn compared(world: &World, names: &str) -> String {
     let json = world.withy(&format!("compare {names} --json")).ok().json();
     let entries = json.as_array().unwrap();
@@ -55,7 +55,7 @@ fn the_check_counts_most_then_the_status_then_the_size() {
 }
 
 #[test]
-fn conflicts_are_foreseen_across_bases_and_nothing_is_touched() {
+fn conflicts_are_predicted_across_bases_and_nothing_is_touched() {
     let world = World::new();
     world.tree("early", "sed -i s/1/early/ src/lib.txt");
     world.tree("stale", "sed -i 's/5/stale/; s/9/stale/' src/lib.txt; git commit -qam stale");

@@ -9,8 +9,8 @@ use crate::world::{Run, World};
 
 #[test]
 fn slow_each_opens_whole_and_restores_its_trees() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes");
-    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes");
+    let files = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
     let archives: Vec<_> = files.filter(|file| file.extension() == Some("gz".as_ref())).collect();
     assert!(!archives.is_empty());
     archives.iter().for_each(|archive| open(archive));
@@ -36,10 +36,10 @@ fn open(archive: &Path) {
 
 #[test]
 fn slow_one_that_is_in_use_goes_on_after_doctor() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes/live");
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes/live");
     let mut world = World::empty();
     world
-        .run(world.command("tar").args(["-C", "..", "-xpf"]).arg(folder.join("0.1.0.tar.gz")))
+        .run(world.command("tar").args(["-C", "..", "-xpf"]).arg(directory.join("0.1.0.tar.gz")))
         .ok();
     let _model = world.install_agents();
     let run = |script: &str| where_it_was_written(&world, script).ok();

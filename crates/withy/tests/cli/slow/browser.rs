@@ -57,7 +57,7 @@ fn groups_convoys_and_trees_are_managed() {
 fn every_page_is_accessible_and_keeps_text_as_text() {
     let (world, _model) = World::with_agents();
     let convoy = world.run(&mut world.browser_command("scene")).ok().stdout;
-    let folder = std::env::var("WITHY_TEST_SCREENSHOTS").unwrap_or_default();
-    let environment = [("CONTEST", convoy.trim().into()), ("SCREENSHOTS", folder)];
+    let directory = std::env::var("WITHY_TEST_SCREENSHOTS").unwrap_or_default();
+    let environment = [("CONTEST", convoy.trim().into()), ("SCREENSHOTS", directory)];
     world.dashboard().browse("tour.js", &environment);
 }

@@ -12,7 +12,7 @@ const FOLDERS: &[&str] = &[".", ".", "src", "src/deep", "d", "x.log", "$'n\\nl'"
 const NAMES: &[&str] =
     &["README.md", "lib.txt", "a", "d", ".env", "a.log", "-x", "$'\\xff'", "'s p'", "link"];
 
-/// In these, `$d` is a folder, `$p` and `$q` are paths, and `$n` is a number. Many will fail.
+/// In these, `$d` is a directory, `$p` and `$q` are paths, and `$n` is a number. Many will fail.
 const FILE_STEPS: &[&str] = &[
     r#"echo $n > "$p""#,
     r#"echo $n > "$p""#,
@@ -68,9 +68,9 @@ const SOURCE: &str =
     git switch -qc other; echo other > README.md; git commit -qam one
     echo other | tee a src/lib.txt; git add .; git commit -qm two; git switch -q main";
 
-fn script(random: &mut Rng, most_steps: usize) -> String {
+fn script(random: &mut Rng, max_steps: usize) -> String {
     let mut script = String::from("export GIT_EDITOR=true\n");
-    for _ in 0..random.usize(1..=most_steps) {
+    for _ in 0..random.usize(1..=max_steps) {
         let steps = if random.bool() { FILE_STEPS } else { GIT_STEPS };
         let [step, d, e, p, q] =
             [steps, FOLDERS, FOLDERS, NAMES, NAMES].map(|list| random.choice(list).unwrap());
@@ -93,7 +93,7 @@ fn random_trees_come_back_and_rewind() {
         world.sh(SOURCE);
         let path = world.round_trip_by(command, &first, "");
 
-        // The restored tree has a birth record of its own, on which the next snapshot relies.
+        // The restored tree has a stat cache of its own, on which the next snapshot relies.
         world.sh_in(&path, &second);
         let before = world.describe_tree(&path);
         let snapshot = world.withy("snapshot work").ok().stdout;

@@ -1,4 +1,4 @@
-//! Edits in a folder of dependencies are work, and the rest of it is a cache.
+//! Edits in a directory of dependencies are work, and the rest of it is a cache.
 
 use serde_json::Value;
 

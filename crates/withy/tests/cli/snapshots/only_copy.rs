@@ -156,7 +156,7 @@ fn an_upload_stays_while_a_job_names_it() {
 }
 
 #[test]
-fn doctor_hands_over_what_reached_the_old_folder_of_a_rewound_tree() {
+fn doctor_hands_over_what_reached_the_old_directory_of_a_rewound_tree() {
     let world = World::new();
     let path = world.tree("work", "echo earlier > README.md");
     let rewind = format!("restore work --snapshot {}", world.withy("snapshot work").ok().stdout);

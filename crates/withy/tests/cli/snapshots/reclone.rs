@@ -17,9 +17,9 @@ fn with_origin() -> World {
     world
 }
 
-fn clone_again(world: &World, folder: &str) {
+fn clone_again(world: &World, directory: &str) {
     world.await_quiet();
-    world.sh_in("", &format!("rm -rf app; git clone -q origin {folder}; mkdir -p app"));
+    world.sh_in("", &format!("rm -rf app; git clone -q origin {directory}; mkdir -p app"));
 }
 
 fn stored_bytes(world: &World) -> u64 {
@@ -61,8 +61,9 @@ fn slow_a_clone_at_another_path_is_found_and_a_stranger_is_not() {
     world.withy("rm work").ok();
     clone_again(&world, "again");
     world.sh_in("", "git init -q stranger; git -C stranger commit -q --allow-empty -m other");
-    let restore = |folder: &str, args: &str| {
-        world.run(world.withy_command(&format!("restore {args}")).current_dir(world.path(folder)))
+    let restore = |directory: &str, args: &str| {
+        world
+            .run(world.withy_command(&format!("restore {args}")).current_dir(world.path(directory)))
     };
     restore("stranger", "work").exits(3).says("is gone").says("--to DIR");
     restore("again", "work").ok().says("again");
@@ -73,7 +74,7 @@ fn slow_a_clone_at_another_path_is_found_and_a_stranger_is_not() {
 }
 
 #[test]
-fn a_folder_gets_all_that_the_home_holds() {
+fn a_directory_gets_all_that_the_home_holds() {
     let world = with_origin();
     world.tree("work", WORK);
     world.withy("rm work").ok();
@@ -93,7 +94,7 @@ fn a_folder_gets_all_that_the_home_holds() {
 }
 
 #[test]
-fn the_api_writes_to_a_folder_too() {
+fn the_api_writes_to_a_directory_too() {
     let world = World::new();
     world.tree("work", &format!("{WORK}; withy snapshot"));
     let to = world.path("out");
@@ -103,7 +104,7 @@ fn the_api_writes_to_a_folder_too() {
 }
 
 #[test]
-fn a_folder_gets_its_own_submodules_in_any_format() {
+fn a_directory_gets_its_own_submodules_in_any_format() {
     let world = World::empty();
     // Before 2.45, git has no reftable and ignores this.
     world.sh("export GIT_DEFAULT_HASH=sha256 GIT_DEFAULT_REF_FORMAT=reftable

@@ -124,7 +124,7 @@ fn a_process_that_is_only_passing_through_does_not_keep_the_tree() {
     let path = world.tree("work", "");
     let passing = world.start_command(world.command("hold").arg("in").current_dir(&path));
     world.held_at("in");
-    let rm = world.interleave("rm work", "vacate.occupied", || {
+    let rm = world.interleave("rm work", "remove.occupied", || {
         world.open_gate("in");
         passing.finish().ok();
     });

@@ -79,7 +79,7 @@ fn staged_unstaged_and_ignored_work_comes_back() {
 }
 
 #[test]
-fn modes_times_links_and_empty_folders_come_back() {
+fn modes_times_links_and_empty_directories_come_back() {
     let world = World::new();
     world.write("outside/file", "untouched");
     world.round_trip(

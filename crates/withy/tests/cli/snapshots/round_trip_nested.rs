@@ -32,10 +32,10 @@ fn dirty_and_unpushed_submodules_come_back() {
 fn a_tree_stays_while_it_holds_the_repository_of_another() {
     let world = with_submodules();
     world.tree("work", "git clone -q . clone");
-    for folder in ["clone", "sub"] {
-        world.sh_in_tree("work", &format!("cd {folder}; withy new inner"));
+    for directory in ["clone", "sub"] {
+        world.sh_in_tree("work", &format!("cd {directory}; withy new inner"));
         world.withy("rm work --force").exits(3).says("the repository of other trees").says("inner");
-        world.sh_in_tree("work", &format!("cd {folder}; withy rm inner"));
+        world.sh_in_tree("work", &format!("cd {directory}; withy rm inner"));
     }
     // Emptying the trash of the last one writes to the submodule's repository.
     world.await_quiet();

@@ -154,7 +154,7 @@ fn slow_a_restore_does_not_list_the_worktrees_while_one_is_being_added() {
     assert_eq!(world.read(path.join("new")), "new\n");
 }
 
-/// Runs `command` on the one large object of the vault.
+/// Runs `command` on the one large object of the object store.
 fn damage(world: &World, command: &str) {
     world.sh(&format!("file=$(find ../home/objects -size +50k); cp $file ../whole; echo $file > ../name; {command}"));
 }

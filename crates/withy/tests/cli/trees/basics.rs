@@ -62,13 +62,13 @@ fn a_missing_name_is_made_unique_and_a_taken_one_is_refused() {
     assert_eq!([name(), name()], ["true", "true-3"]);
     assert_ne!(world.withy("new").ok().stdout, world.withy("new").ok().stdout);
 
-    let folder = world.tree_path("true").with_file_name("folder");
-    world.write(folder.join("mine"), "mine");
+    let directory = world.tree_path("true").with_file_name("folder");
+    world.write(directory.join("mine"), "mine");
     world.changes_nothing("new true", 3).says("this repository has a tree true");
     world.changes_nothing("new true-2", 3).says("the branch withy/true-2 exists");
     world.changes_nothing("new mine", 3).says("the branch withy/mine/below exists");
     world.changes_nothing("run --name folder -- true", 3).says("folder exists");
-    assert_eq!(world.read(folder.join("mine")), "mine");
+    assert_eq!(world.read(directory.join("mine")), "mine");
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn ctrl_c_ends_a_hanging_checkout_and_names_what_is_left() {
 }
 
 #[test]
-fn a_folder_that_is_not_provably_the_tree_is_left_alone() {
+fn a_directory_that_is_not_provably_the_tree_is_left_alone() {
     let world = World::new();
     let path = world.tree("copied", "echo new > README.md");
     world.sh_in(path.parent().unwrap(), "mv copied away && cp -a away copied");

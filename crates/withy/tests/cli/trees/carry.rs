@@ -2,14 +2,14 @@
 
 use crate::world::World;
 
-const DIRT: &str = "sed -i s/1/mine/ src/lib.txt; echo staged > staged; git add staged
+const UNCOMMITTED: &str = "sed -i s/1/mine/ src/lib.txt; echo staged > staged; git add staged
                     echo untracked > untracked; rm README.md; echo secret > .env";
 
 #[test]
 fn the_job_starts_from_them_and_only_its_own_work_comes_back() {
     let world = World::new();
-    world.sh(DIRT);
-    let (before, dirt) = (world.source_state(), world.source_status());
+    world.sh(UNCOMMITTED);
+    let (before, uncommitted) = (world.source_state(), world.source_status());
     let script = "grep -q mine src/lib.txt; test ! -e README.md -a ! -e .env -a -e staged
                   sed -i s/9/job/ src/lib.txt; echo job >> untracked";
     world.job("work", "--carry --no-branch", script).ok().never_says("stay out");
@@ -20,7 +20,7 @@ fn the_job_starts_from_them_and_only_its_own_work_comes_back() {
         world.sh("cat untracked src/lib.txt | xargs"),
         "untracked job mine 2 3 4 5 6 7 8 job"
     );
-    assert_eq!(world.source_status(), dirt);
+    assert_eq!(world.source_status(), uncommitted);
     world.withy("apply work --undo").ok();
     assert_eq!(world.source_state(), before);
 }
@@ -28,13 +28,13 @@ fn the_job_starts_from_them_and_only_its_own_work_comes_back() {
 #[test]
 fn a_commit_holds_none_of_them_and_a_merge_is_refused() {
     let world = World::new();
-    world.sh(DIRT);
-    let dirt = world.source_status();
+    world.sh(UNCOMMITTED);
+    let uncommitted = world.source_status();
     world.job("work", "--carry", "sed -i s/9/job/ src/lib.txt").ok();
     world.changes_nothing("apply work --merge", 3).says("--commit");
     world.withy("apply work --commit").ok();
     assert_eq!(world.sh("git show --format= -U0 | grep '^[-+][^-+]' | xargs"), "-9 +job");
-    assert_eq!(world.source_status(), dirt);
+    assert_eq!(world.source_status(), uncommitted);
 }
 
 #[test]

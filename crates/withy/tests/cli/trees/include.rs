@@ -67,7 +67,7 @@ fn what_the_base_tracks_or_does_not_ignore_is_left_out() {
 }
 
 #[test]
-fn a_folder_that_ignores_itself_is_copied_with_its_modes_and_no_hard_links() {
+fn a_directory_that_ignores_itself_is_copied_with_its_modes_and_no_hard_links() {
     let world = World::new();
     world.sh(
         "mkdir -p .venv/bin .venv/empty .venv/shut; echo '*' > .venv/.gitignore

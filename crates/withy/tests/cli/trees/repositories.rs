@@ -135,7 +135,7 @@ fn a_branch_that_shares_a_prefix_is_avoided() {
 }
 
 #[test]
-fn a_hooks_folder_that_the_tree_lacks_is_named() {
+fn a_hooks_directory_that_the_tree_lacks_is_named() {
     let world = World::new();
     world.sh(
         "mkdir -p .husky/_; echo '*' > .husky/_/.gitignore; git config core.hooksPath .husky/_",

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::world::{World, on_a_small_disk, on_file_system};
 
-/// An ignored folder that is large enough for a spare to hold, and a secret, which is not.
+/// An ignored directory that is large enough for a spare to hold, and a secret, which is not.
 pub(crate) const DEPENDENCIES: &str = "
     echo node_modules >> .gitignore; touch package.json; git add .; git commit -qm node
     printf 'node_modules\n.env\n' > .worktreeinclude; echo secret > .env
@@ -14,7 +14,7 @@ pub(crate) const DEPENDENCIES: &str = "
     for n in $(seq 60); do echo $n > node_modules/a/$n; echo $n > node_modules/b/$n; done";
 
 impl World {
-    /// The hidden folders among the trees, whose names start with `kind`.
+    /// The hidden directories among the trees, whose names start with `kind`.
     pub(crate) fn hidden(&self, kind: &str) -> Vec<PathBuf> {
         let found = self.sh(&format!(
             "find $WORLD/home/trees -maxdepth 2 -name '.{kind}*' 2>/dev/null || true"
@@ -259,7 +259,7 @@ fn the_hourly_chores_advance_a_spare_replace_a_damaged_one_and_expire_an_unused_
 }
 
 #[test]
-fn a_folder_in_the_place_of_a_spare_is_neither_taken_nor_deleted() {
+fn a_directory_in_the_place_of_a_spare_is_neither_taken_nor_deleted() {
     let world = World::new();
     world.withy("warm").ok();
     let spare = world.hidden("spare").remove(0);
@@ -334,7 +334,7 @@ fn template_serves_when_spares_are_used_up(method: &str) {
         path
     });
     assert_eq!(world.sh_in(&three, "cat README.md node_modules/a/1"), "old\nthree\n1\nthree");
-    // Only what was changed differs from its birth: the two edits, and the copy of the secret.
+    // Only what was changed differs from its stat cache: the two edits, and the copy of the secret.
     assert_eq!(
         world.withy("rm three --dry-run --json").ok().json()[0]["removal"]["saved_files"],
         3

@@ -1,4 +1,4 @@
-//! `--sparse`: a tree with only some folders.
+//! `--sparse`: a tree with only some directories.
 
 use crate::world::World;
 
@@ -20,8 +20,8 @@ fn it_has_the_files_that_git_would_give_it_whatever_their_names() {
     assert_eq!(world.sh_in(tree, FILES), world.sh_in("oracle", FILES));
     assert_eq!(world.states("work"), "ready unchanged");
     assert_eq!(world.read("app/.git/config"), config);
-    for folder in ["none", "README.md", ".."] {
-        world.changes_nothing(&format!("new --sparse {folder}"), 2).says("no directory");
+    for directory in ["none", "README.md", ".."] {
+        world.changes_nothing(&format!("new --sparse {directory}"), 2).says("no directory");
     }
 }
 

@@ -113,10 +113,10 @@ impl World {
     }
 
     pub(crate) fn await_no_host_sync(&self) {
-        until("no courier is left", || self.has_no_courier());
+        until("no host sync is left", || self.has_no_host_sync());
     }
 
-    fn has_no_courier(&self) -> bool {
+    fn has_no_host_sync(&self) -> bool {
         self.is_free("home", ".courier") && self.is_free("home", ".relief")
     }
 
@@ -183,7 +183,7 @@ impl Drop for Host<'_> {
                            WHERE host IS NOT NULL AND ended_at IS NULL";
                 let _ = database.execute(sql, []);
             }
-            self.world.has_no_courier() && self.world.is_free("far/home", "keeper")
+            self.world.has_no_host_sync() && self.world.is_free("far/home", "keeper")
         });
         if thread::panicking() {
             for log in ["ssh/log", "home/keeper.log", "far/home/keeper.log"] {
@@ -193,6 +193,6 @@ impl Drop for Host<'_> {
                 );
             }
         }
-        assert!(has_left || thread::panicking(), "a courier or the host's keeper is still there");
+        assert!(has_left || thread::panicking(), "a host sync or the host's keeper is still there");
     }
 }

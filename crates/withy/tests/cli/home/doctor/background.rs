@@ -1,6 +1,6 @@
 //! What is stuck or fails where no command sees it: quarantines, chores, the keeper, the config.
 
-use super::{WORK, findings, keeps, mends};
+use super::{WORK, findings, keeps, repairs};
 use crate::world::{World, until};
 
 /// Runs `script` as the first process of a container, which ends with it.
@@ -50,7 +50,7 @@ fn a_restarted_container_gives_its_trees_and_its_queue_back() {
 fn doctor_ends_a_quarantine() {
     let world = World::with_gates();
     let survivor = start_and_lose_runner(&world, "lost");
-    mends(&world, "app", "quarantined");
+    repairs(&world, "app", "quarantined");
     assert!(!survivor.is_alive());
 }
 
@@ -86,7 +86,7 @@ fn a_failed_chore_is_shown_until_it_works() {
     world.await_quiet();
     world.sh("cp ../good ../home/data/*/snapshots/*");
     world.withy("doctor").exits(1).says("collecting garbage failed").says("is damaged");
-    mends(&world, "app", "chore");
+    repairs(&world, "app", "chore");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn an_older_database_neither_runs_a_job_again_nor_forgets_a_removal() {
     assert_eq!(world.states("queued"), "succeeded ready changed");
     assert_eq!(world.entry("work")["tree"], "removed");
     world.withy("ls").ok().says("withy doctor --yes");
-    super::mends(&world, "app", "lost-record");
+    super::repairs(&world, "app", "lost-record");
     world.sh("withy restore work; withy apply later");
 }
 
@@ -71,6 +71,6 @@ fn a_tree_without_a_copy_of_its_records_comes_back_as_a_manual_one() {
     world.await_quiet();
     world.sh("rm ../home/withy.db* ../home/data/*/records.json");
     assert_eq!(world.withy("ls --json").exits(1).json()["error"]["code"], "lost-record");
-    super::mends(&world, "app", "lost-record");
+    super::repairs(&world, "app", "lost-record");
     assert_eq!(world.states("work"), "ready changed");
 }

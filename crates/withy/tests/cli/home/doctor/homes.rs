@@ -13,7 +13,7 @@ fn trees_from_a_backup_are_whole_and_their_snapshots_small() {
     world.sh(&format!("{FROM_BACKUP}; rm -r home/locks"));
     world.withy("ls").ok().says("withy doctor");
     world.withy("rm work --force").exits(3).says("withy doctor");
-    super::mends(&world, "app", "copied");
+    super::repairs(&world, "app", "copied");
     assert_eq!(world.states("work"), "ready changed");
     world.withy("rm work").ok().says("2 changed files");
     world.withy("restore work").ok();
@@ -69,7 +69,7 @@ fn a_copy_of_a_home_takes_nothing_from_the_original() {
     super::keeps(&world, "copied-home");
     assert_eq!(world.sh_in(&path, "git status --short"), " M README.md");
     world.sh("mv ../home ../old");
-    super::mends(&world, "app", "moved");
+    super::repairs(&world, "app", "moved");
     assert!(world.tree_path("work").starts_with(world.path("copy")));
 }
 
@@ -104,7 +104,7 @@ fn trash_from_a_backup_is_not_stuck() {
 }
 
 #[test]
-fn slow_force_saves_the_git_data_of_a_folder_that_is_deleted_or_replaced() {
+fn slow_force_saves_the_git_data_of_a_directory_that_is_deleted_or_replaced() {
     for replace in ["", "mkdir work; echo mine > work/mine"] {
         let world = World::new();
         let script = "git switch -q --detach; git commit -q --allow-empty -m detached
@@ -120,11 +120,11 @@ fn slow_force_saves_the_git_data_of_a_folder_that_is_deleted_or_replaced() {
 }
 
 #[test]
-fn a_folder_whose_maker_died_before_marking_it_goes_only_if_it_is_empty() {
+fn a_directory_whose_maker_died_before_marking_it_goes_only_if_it_is_empty() {
     let world = World::new();
     for name in ["empty", "used"] {
         let mut new = world.withy_command(&format!("new {name}"));
-        world.run(new.env("WITHY_CRASH", "create.folder")).exits(99);
+        world.run(new.env("WITHY_CRASH", "create.directory")).exits(99);
     }
     world.sh_in_tree("used", "echo mine > mine");
     world.withy("rm empty used").ok();

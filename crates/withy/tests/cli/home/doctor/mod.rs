@@ -12,10 +12,10 @@ use crate::world::World;
 const WORK: &str = "echo work > README.md";
 const SUBMODULE: &str = r#"git submodule -q add "$WORLD/app" sub; echo work > sub/README.md"#;
 
-/// The kinds that `doctor OPTIONS` finds from `folder`, each with `!` if it was mended.
-fn findings(world: &World, folder: impl AsRef<Path>, options: &str) -> String {
+/// The kinds that `doctor OPTIONS` finds from `directory`, each with `!` if it was repaired.
+fn findings(world: &World, directory: impl AsRef<Path>, options: &str) -> String {
     let mut command = world.withy_command(&format!("doctor --json {options}"));
-    let report = world.run(command.current_dir(world.path(folder))).json();
+    let report = world.run(command.current_dir(world.path(directory))).json();
     let findings = report["findings"].as_array().unwrap().iter();
     // Which agents this machine has is not the test's business.
     let words = findings.filter(|finding| finding["kind"] != "agent").map(|finding| {
@@ -27,10 +27,10 @@ fn findings(world: &World, folder: impl AsRef<Path>, options: &str) -> String {
 
 /// Asserts that `kind` is only reported at first, and is gone after `--yes`.
 #[track_caller]
-fn mends(world: &World, folder: impl AsRef<Path>, kind: &str) {
-    assert_eq!(findings(world, &folder, ""), kind);
-    assert_eq!(findings(world, &folder, "--yes"), format!("{kind}!"));
-    assert_eq!(findings(world, &folder, ""), "");
+fn repairs(world: &World, directory: impl AsRef<Path>, kind: &str) {
+    assert_eq!(findings(world, &directory, ""), kind);
+    assert_eq!(findings(world, &directory, "--yes"), format!("{kind}!"));
+    assert_eq!(findings(world, &directory, ""), "");
 }
 
 #[track_caller]
@@ -49,7 +49,7 @@ fn with_a_queued_job() -> World {
 }
 
 #[test]
-fn missing_replaced_and_orphaned_folders_are_left_alone() {
+fn missing_replaced_and_orphaned_directories_are_left_alone() {
     let world = World::new();
     let path = world.tree("work", WORK);
     keeps(&world, "");
@@ -68,7 +68,7 @@ fn a_moved_tree_is_found_with_its_submodules() {
     let world = World::new();
     let path = world.tree("work", SUBMODULE);
     world.sh(&format!("mv {} ../away", path.display()));
-    mends(&world, "away", "moved");
+    repairs(&world, "away", "moved");
     assert_eq!(world.tree_path("work"), world.path("away"));
     assert_eq!(world.sh_in("away/sub", "git status --short"), " M README.md");
 }
@@ -79,7 +79,7 @@ fn a_moved_source_is_found_with_the_submodules_of_its_trees() {
     let path = world.tree("work", SUBMODULE);
     world.sh("cd ..; mv app moved; mkdir app");
     keeps(&world, "missing-source");
-    mends(&world, "moved", "moved-source");
+    repairs(&world, "moved", "moved-source");
     assert_eq!(world.entry("work")["repo"], world.path("moved").to_str().unwrap());
     assert_eq!(world.sh_in(path.join("sub"), "git status --short"), " M README.md");
 }
@@ -90,11 +90,11 @@ fn a_lock_a_link_and_a_pin_are_put_back() {
     let path = world.tree("work", WORK);
     world.withy("snapshot work").ok();
     world.sh_in(&path, "git worktree unlock .");
-    mends(&world, "app", "unlocked");
+    repairs(&world, "app", "unlocked");
     world.sh_in(&path, "rm .git");
-    mends(&world, "app", "unlinked");
+    repairs(&world, "app", "unlinked");
     world.sh("git for-each-ref --format='delete %(refname)' refs/withy/snapshots | git update-ref --stdin");
-    mends(&world, "app", "unpinned");
+    repairs(&world, "app", "unpinned");
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_removed_tree_follows_its_source_and_a_copy_is_no_move() {
     world.withy("rm work").ok();
     world.await_quiet();
     world.sh("cd ..; mv app moved; mkdir app");
-    mends(&world, "moved", "moved-source");
+    repairs(&world, "moved", "moved-source");
     world.withy("restore work").ok();
     assert_eq!(world.sh_in(path, "git status --short"), " M README.md");
 }

@@ -1,13 +1,13 @@
 //! A repository that has been cloned again, restored from a backup or deleted under live trees.
 
-use super::{WORK, findings, mends, with_a_queued_job};
+use super::{WORK, findings, repairs, with_a_queued_job};
 use crate::world::World;
 
 const PUBLISH: &str = "git clone -q --bare . ../origin; git remote add origin ../origin";
 const RECLONE: &str = "cd ..; rm -rf app; git clone -q origin app";
 
 #[test]
-fn slow_a_new_clone_gets_the_live_trees_even_if_the_mend_is_cut_short() {
+fn slow_a_new_clone_gets_the_live_trees_even_if_the_repair_is_cut_short() {
     for point in ["doctor.registered", "doctor.indexed", "doctor.linked"] {
         let world = World::new();
         world.sh(PUBLISH);
@@ -15,7 +15,7 @@ fn slow_a_new_clone_gets_the_live_trees_even_if_the_mend_is_cut_short() {
         world.sh(RECLONE);
         world.withy("diff work").exits(3).says("withy doctor");
         world.run(world.withy_command("doctor --yes").env("WITHY_CRASH", point)).exits(99);
-        mends(&world, "app", "unregistered");
+        repairs(&world, "app", "unregistered");
         assert_eq!(world.sh_in_tree("work", "git branch --show-current"), "withy/work");
         assert_eq!(world.sh("git worktree list | wc -l"), "2");
         world.sh("withy rm work; withy restore work; withy apply work");
@@ -33,7 +33,7 @@ fn a_tree_whose_base_is_lost_takes_back_nothing_that_came_since() {
     ));
     world.tree("work", WORK);
     world.sh(RECLONE);
-    mends(&world, "app", "unregistered");
+    repairs(&world, "app", "unregistered");
     world.withy("apply work").ok();
     assert_eq!(world.source_status(), " M README.md,?? unpushed");
 }

@@ -149,7 +149,7 @@ fn a_rewind_saves_it_with_the_rest_of_the_present() {
 }
 
 #[test]
-fn a_rewind_keeps_what_reaches_the_displaced_folder_after_its_snapshot() {
+fn a_rewind_keeps_what_reaches_the_displaced_directory_after_its_snapshot() {
     let world = World::new();
     let tree = world.tree("work", "echo earlier > README.md");
     let rewind = format!("restore work --snapshot {}", world.withy("snapshot work").ok().stdout);

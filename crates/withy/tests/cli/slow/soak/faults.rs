@@ -80,14 +80,14 @@ impl Process {
 /// Lists each process that this world has started, directly or not.
 pub(super) fn processes(world: &World) -> Vec<Process> {
     let home = format!("WITHY_HOME={}", world.path("home").display());
-    let hold = |folder: PathBuf| {
+    let hold = |directory: PathBuf| {
         // Held first, so that what is read next is about no later process with that id.
-        let pid = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
+        let pid = Pid::from_raw(directory.file_name()?.to_str()?.parse().ok()?)?;
         let handle = pidfd_open(pid, PidfdFlags::empty()).ok()?;
-        let read = |name| fs::read_to_string(folder.join(name)).ok();
+        let read = |name| fs::read_to_string(directory.join(name)).ok();
         read("environ")?.split('\0').find(|variable| *variable == home)?;
         let words = read("cmdline")?.split('\0').map(String::from).collect();
-        Some(Process { program: folder.join("exe").read_link().ok()?, words, handle })
+        Some(Process { program: directory.join("exe").read_link().ok()?, words, handle })
     };
     fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| hold(entry.path())).collect()
 }

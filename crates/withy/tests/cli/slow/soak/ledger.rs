@@ -12,7 +12,7 @@ const IN_PLAY: usize = 24;
 const SCRIPT: &str = include_str!("writer.sh");
 
 pub(super) struct Ledger {
-    folder: PathBuf,
+    directory: PathBuf,
     job_limit: usize,
     trees: Mutex<Vec<String>>,
     writes: Mutex<Vec<Write>>,
@@ -46,11 +46,11 @@ pub(super) struct Expected {
 }
 
 impl Ledger {
-    pub(super) fn new(folder: PathBuf, job_limit: usize) -> Self {
-        fs::create_dir_all(folder.join("receipts")).unwrap();
-        fs::write(folder.join("writer.sh"), SCRIPT).unwrap();
-        fs::write(folder.join("breaches"), "").unwrap();
-        Self { folder, job_limit, trees: Mutex::default(), writes: Mutex::default() }
+    pub(super) fn new(directory: PathBuf, job_limit: usize) -> Self {
+        fs::create_dir_all(directory.join("receipts")).unwrap();
+        fs::write(directory.join("writer.sh"), SCRIPT).unwrap();
+        fs::write(directory.join("breaches"), "").unwrap();
+        Self { directory, job_limit, trees: Mutex::default(), writes: Mutex::default() }
     }
 
     pub(super) fn add_tree(&self) -> String {
@@ -94,7 +94,7 @@ impl Ledger {
     }
 
     pub(super) fn breaches(&self) -> String {
-        fs::read_to_string(self.folder.join("breaches")).unwrap()
+        fs::read_to_string(self.directory.join("breaches")).unwrap()
     }
 
     pub(super) fn written_trees(&self) -> Vec<String> {
@@ -104,7 +104,7 @@ impl Ledger {
 
     pub(super) fn expected(&self, tree: &str) -> Expected {
         let writes = self.writes.lock().unwrap();
-        let receipt = |number: usize| self.folder.join(format!("receipts/{number}"));
+        let receipt = |number: usize| self.directory.join(format!("receipts/{number}"));
         let own = writes.iter().enumerate().filter(|(_, write)| write.tree == tree);
         let done = own.filter(|(number, _)| receipt(*number).exists());
         let writes: Vec<_> = done.map(|(number, write)| (number, write.clone())).collect();
@@ -114,7 +114,7 @@ impl Ledger {
     }
 
     fn command(&self, words: &str) -> String {
-        format!("sh {}/writer.sh {words}", self.folder.display())
+        format!("sh {}/writer.sh {words}", self.directory.display())
     }
 }
 
@@ -126,7 +126,7 @@ impl Expected {
 
     #[track_caller]
     pub(super) fn assert_met(&self, shown: &str, ledger: &Ledger) {
-        let is_doomed = |number| ledger.folder.join(format!("doomed.{number}")).exists();
+        let is_doomed = |number| ledger.directory.join(format!("doomed.{number}")).exists();
         let lines_in = |place: String| {
             shown.lines().filter_map(|it| it.strip_prefix(&place)).collect::<Vec<_>>()
         };
