@@ -6,7 +6,8 @@ use crate::Fence;
 
 /// The `sandbox-exec` options for `fence`. Paths are parameters, so that none is read as a rule.
 pub(crate) fn options(fence: &Fence) -> Vec<OsString> {
-    let (mut options, mut profile) = (Vec::new(), "(version 1)(allow default)".to_owned());
+    let mut options = Vec::new();
+    let mut profile = "(version 1)(allow default)".to_owned();
     // The last rule that matches decides, and outer directories sort first.
     for (number, (dir, &is_writable)) in fence.dirs.iter().enumerate() {
         let verb = if is_writable { "allow" } else { "deny" };

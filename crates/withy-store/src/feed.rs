@@ -128,7 +128,8 @@ mod tests {
         let repo = Repository { common_dir: "/repo".into(), work_tree: None };
         let name = "tree".parse().unwrap();
         let tree = TreeRecord::pending(id.clone(), name, &repo, "/t".into(), Oid::placeholder());
-        let (job, spec) = (&id, &());
+        let job = &id;
+        let spec = &();
         let write = || {
             store.add_tree(&tree)?;
             store.add_job(&NewJob {
@@ -142,7 +143,8 @@ mod tests {
             store.set_session(job, "session")?;
             store.set_progress(job, &1)?;
             store.begin_turn(job)?;
-            let (id, questions) = (&approval, &[]);
+            let id = &approval;
+            let questions = &[];
             store.add_approval(&NewApproval {
                 id,
                 job,
@@ -208,7 +210,8 @@ mod tests {
 
     #[test]
     fn a_position_means_nothing_in_a_restored_backup() {
-        let ((_home, store), backup) = (open(), tempfile::tempdir().unwrap());
+        let (_home, store) = open();
+        let backup = tempfile::tempdir().unwrap();
         store.write("VACUUM INTO ?", [backup.path().join("withy.db").to_str()]).unwrap();
         pause(&store, 3);
         let mut position = store.feed_end().unwrap();

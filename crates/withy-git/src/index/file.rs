@@ -75,7 +75,8 @@ impl<'a> IndexFile<'a> {
             index.files.push(IndexedFile { path, object, stat, skips_worktree, offset });
         }
         while !input.0.is_empty() {
-            let (name, size) = (input.take(4)?, input.number()?);
+            let name = input.take(4)?;
+            let size = input.number()?;
             let body = Input(input.take(size.try_into().ok()?)?);
             match name {
                 b"TREE" => index.read_cached_trees(body, id_len)?,

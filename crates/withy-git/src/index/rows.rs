@@ -47,7 +47,8 @@ impl Git {
             return Ok(());
         }
         self.edit_index(&rows.keys().map(|path| (&path[..], None)).collect::<Vec<_>>())?;
-        let (mut input, mut hidden) = (Vec::new(), Vec::new());
+        let mut input = Vec::new();
+        let mut hidden = Vec::new();
         for (path, rows) in rows {
             for IndexRow { entry: Entry { mode, oid }, stage, tag } in rows {
                 input

@@ -21,7 +21,8 @@ impl Git {
     /// first, and the boundary, which reaches all the others.
     pub fn split(&self, commits: &[Oid], known: &[Oid]) -> Result<(Vec<Oid>, BTreeSet<Oid>)> {
         let call = self.call("--no-replace-objects rev-list --boundary --stdin");
-        let (mut beyond, mut boundary) = (Vec::new(), BTreeSet::new());
+        let mut beyond = Vec::new();
+        let mut boundary = BTreeSet::new();
         for line in call.input(revisions(commits, known)).run()?.lines() {
             match line.strip_prefix(b"-") {
                 Some(commit) => boundary.extend(Oid::parse(commit)),

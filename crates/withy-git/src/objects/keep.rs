@@ -104,7 +104,8 @@ impl Git {
 
     /// Like [`Self::pin_all`] for any number of blobs and trees, which share one tree and its ref.
     pub fn keep(&self, prefix: &str, objects: &[Object]) -> Result<()> {
-        let (mut modes, mut pinned) = (BTreeMap::new(), BTreeSet::new());
+        let mut modes = BTreeMap::new();
+        let mut pinned = BTreeSet::new();
         for Object { oid, kind, .. } in objects {
             match kind {
                 ObjectKind::Blob => drop(modes.insert(oid, "100644")),

@@ -48,7 +48,8 @@ impl Git {
     /// Turns the packs that were kept for `owner` into ordinary packs. They are not deleted,
     /// because git may have found an object there and written no other copy.
     pub fn release_packs(common_dir: &Path, owner: &str) -> Result<()> {
-        let (place, prefix) = (common_dir.join("objects/pack"), format!("{owner}-"));
+        let place = common_dir.join("objects/pack");
+        let prefix = format!("{owner}-");
         let release = |dir: Dir| {
             let mut names = dir.names()?;
             names.retain(|name| name.starts_with(prefix.as_bytes()) && name.ends_with(b".keep"));

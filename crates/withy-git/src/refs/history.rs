@@ -131,7 +131,8 @@ impl Git {
     /// The directories of the worktrees that are on the full ref name `branch`.
     pub fn worktrees_on(&self, branch: &[u8]) -> Result<Vec<PathBuf>> {
         let output = self.call("worktree list --porcelain -z").run()?;
-        let (mut dir, mut dirs) = (&b""[..], Vec::new());
+        let mut dir = &b""[..];
+        let mut dirs = Vec::new();
         for record in records(&output) {
             match record.split_once_str(" ") {
                 Some((b"worktree", path)) => dir = path,

@@ -104,7 +104,8 @@ pub(crate) fn pull_request(
 fn partial_work_note(cx: &Context, tree: &TreeRecord) -> Result<Option<String>> {
     let status = cx.job(&tree.id)?.map(|job| job.status);
     Ok(status.filter(|&status| status != JobStatus::Succeeded).map(|status| {
-        let (name, source) = (&tree.name, tree.source.display());
+        let name = &tree.name;
+        let source = tree.source.display();
         format!(
             "the status of {name} in {source} is `{}`, so its work may be partial",
             status.as_str()

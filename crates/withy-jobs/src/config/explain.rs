@@ -134,7 +134,8 @@ impl Document<'_> {
         let mut pending = vec![(Vec::new(), syntax.as_item(), &values)];
         while let Some((parts, item, value)) = pending.pop() {
             // No key has more than three parts, so a table there is a value.
-            let Some(table) = item.as_table_like().filter(|_| parts.len() < 3) else {
+            let table = if parts.len() < 3 { item.as_table_like() } else { None };
+            let Some(table) = table else {
                 let first = match item.as_table_like() {
                     Some(table) => table.iter().find_map(|(_, item)| item.span()),
                     None => item.as_array_of_tables().and_then(|tables| tables.get(0)?.span()),

@@ -99,8 +99,9 @@ impl Log {
                 }
             }
             position.offset += bytes.len() as u64;
-            let Some(segment) = next.filter(|_| bytes.is_empty()) else {
-                return Ok((bytes, has_gap));
+            let segment = match next {
+                Some(segment) if bytes.is_empty() => segment,
+                _ => return Ok((bytes, has_gap)),
             };
             has_gap |= segment != position.segment + 1;
             *position = Position { segment, offset: 0 };

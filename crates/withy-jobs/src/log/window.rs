@@ -85,7 +85,8 @@ impl Log {
         };
         let Some(index) = found else {
             let at = if let Cursor::After(at) = cursor { at } else { 0 };
-            let (has_earlier, has_later) = (at > 0, at == 0 && !spans.is_empty());
+            let has_earlier = at > 0;
+            let has_later = at == 0 && !spans.is_empty();
             return Ok(Window { start: at, end: at, has_earlier, has_later, ..Window::default() });
         };
         let (first, last) = spans[index];
@@ -93,8 +94,8 @@ impl Log {
             Cursor::After(at) => (at.max(first), at.max(first).saturating_add(size).min(last)),
             Cursor::Before(at) => (at.min(last).saturating_sub(size).max(first), at.min(last)),
         };
-        let (mut file, mut content) =
-            (withy_os::file::open(self.segment(first >> OFFSET_BITS))?, Vec::new());
+        let mut file = withy_os::file::open(self.segment(first >> OFFSET_BITS))?;
+        let mut content = Vec::new();
         file.seek(SeekFrom::Start(start - first))?;
         file.take(end - start).read_to_end(&mut content)?;
 

@@ -154,7 +154,8 @@ pub(crate) fn entries_as_recorded(cx: &Context, ids: &[Id]) -> Result<Vec<Entry>
         let job = cx.job(id)?;
         let restorable_until = restorable_until(&cx.trees, &tree);
         let stat = job.as_ref().and_then(|job| job.report.as_ref()?.diffstat.as_ref());
-        let changes = match stat.filter(|_| !tree.state.is_gone()).map(|it| it.files_changed) {
+        let changes = match stat.map(|it| it.files_changed) {
+            _ if tree.state.is_gone() => Changes::Unknown,
             Some(0) => Changes::Unchanged,
             Some(_) => Changes::Changed,
             None => Changes::Unknown,
@@ -233,7 +234,7 @@ impl Entry {
             branch: tree.branch,
             changes: if is_on_host { Changes::Unknown } else { changes },
             check: None,
-            port: tree.port.filter(|_| !tree.state.is_gone()),
+            port: if tree.state.is_gone() { None } else { tree.port },
             held: tree.held,
             restorable_until: None,
             disk_bytes: None,

@@ -34,7 +34,7 @@ pub(super) fn notify_of_end(
         return Ok(());
     }
     let was_checked = status == JobStatus::Succeeded && cx.require_job(job)?.spec.check.is_some();
-    let check = recorded_check(cx.store(), job)?.filter(|_| was_checked);
+    let check = if was_checked { recorded_check(cx.store(), job)? } else { None };
     let cause = check.as_ref().and_then(|check| {
         Some(format!("check {}: {}", check.state.as_str(), check.cause.as_ref()?))
     });

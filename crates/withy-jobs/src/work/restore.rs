@@ -49,7 +49,7 @@ pub(crate) fn restore(
     if is_fork {
         require_user(cx, "make a manual tree")?;
     }
-    let here = cx.caller.cwd.as_ref().filter(|_| cx.caller.on_behalf_of.is_none());
+    let here = if cx.caller.on_behalf_of.is_none() { cx.caller.cwd.as_ref() } else { None };
     let moved = here.map(|here| cx.trees.find_in_clone(tree, here)).transpose()?.flatten();
     let mut remarks = Vec::from_iter(moved.as_ref().map(|moved| {
         let was = tree.source.display();

@@ -17,7 +17,8 @@ impl AccessList {
         let mut entries = Vec::new();
         while rest.starts_with('(') {
             // The condition of an entry has brackets and strings of its own.
-            let (mut depth, mut is_quoted) = (0, false);
+            let mut depth = 0;
+            let mut is_quoted = false;
             let end = rest.find(|c| {
                 is_quoted ^= c == '"';
                 depth += if is_quoted { 0 } else { i32::from(c == '(') - i32::from(c == ')') };

@@ -49,7 +49,9 @@ impl Drives {
     /// Rewrites each absolute path on a `subst` drive in `text` to use the real directory, whether
     /// or not the file exists. Also returns the drives that were used.
     pub fn rewrite(&self, text: &str) -> (String, Vec<Drive>) {
-        let (mut rewritten, mut used, mut done) = (String::new(), Vec::new(), 0);
+        let mut rewritten = String::new();
+        let mut used = Vec::new();
+        let mut done = 0;
         for (colon, _) in text.match_indices(':') {
             let Some((before, path)) =
                 colon.checked_sub(1).and_then(|at| text.split_at_checked(at))

@@ -58,7 +58,8 @@ impl Link {
 pub(crate) fn junction(target: &str) -> Option<Vec<u8>> {
     let real = format!(r"\??\{target}");
     let size = |text: &str| u16::try_from(text.encode_utf16().count() * 2).ok();
-    let (real_size, shown_size) = (size(&real)?, size(target)?);
+    let real_size = size(&real)?;
+    let shown_size = size(target)?;
     let data_size = real_size.checked_add(shown_size)?.checked_add(12)?;
     let header = [data_size, 0, 0, real_size, real_size + 2, shown_size];
     let names = real.encode_utf16().chain([0]).chain(target.encode_utf16()).chain([0]);

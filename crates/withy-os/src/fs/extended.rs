@@ -30,7 +30,9 @@ mod unix {
 
     /// The ranges of `file` that are not holes. This moves its position.
     pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
-        let (size, mut ranges, mut end) = (file.metadata()?.len(), Vec::new(), 0);
+        let size = file.metadata()?.len();
+        let mut ranges = Vec::new();
+        let mut end = 0;
         while end < size {
             let start = match rustix::fs::seek(file, SeekFrom::Data(end)) {
                 Ok(start) => start,

@@ -131,7 +131,8 @@ fn marked_processes(value: u64, known: &[Process]) -> io::Result<Vec<Process>> {
 }
 
 fn carries(pid: i32, value: u64) -> io::Result<bool> {
-    let (limits, value) = (read_entry(pid, "limits")?.unwrap_or_default(), format!(" {value} "));
+    let limits = read_entry(pid, "limits")?.unwrap_or_default();
+    let value = format!(" {value} ");
     Ok(limits.lines().any(|line| line.starts_with(b"Max file locks") && line.contains_str(&value)))
 }
 

@@ -28,7 +28,8 @@ impl Child {
     /// first `max_bytes` of each of its outputs.
     pub fn wait_with_output(mut self, max_bytes: usize, cancel: &Cancel) -> io::Result<Output> {
         self.close_input();
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let mut receive = |activity: Activity<'_>| {
             let (kept, bytes): (&mut Vec<u8>, _) = match activity {
                 Activity::Stdout(bytes) => (&mut stdout, bytes),

@@ -94,8 +94,9 @@ impl Child {
         #[cfg(target_os = "linux")]
         if std::path::Path::new(command.get_program()).is_absolute() {
             let inherited: Vec<_> = locks.iter().filter_map(|lock| lock.descriptor()).collect();
-            let ((stdin, input), (output, stdout), (errors, stderr)) =
-                (io::pipe()?, io::pipe()?, io::pipe()?);
+            let (stdin, input) = io::pipe()?;
+            let (output, stdout) = io::pipe()?;
+            let (errors, stderr) = io::pipe()?;
             // On failure, fall back to `spawn`, which can also run a script without a shebang.
             if let Ok(pid) = crate::linux::spawn(
                 &command,

@@ -61,7 +61,9 @@ pub type Streams = [OwnedFd; 3];
 
 /// Sends this process's standard streams, with one byte.
 pub fn send_streams(connection: &Connection) -> io::Result<()> {
-    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+    let stdin = io::stdin();
+    let stdout = io::stdout();
+    let stderr = io::stderr();
     let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut extra = SendAncillaryBuffer::new(&mut space);

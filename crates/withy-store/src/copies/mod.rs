@@ -156,7 +156,8 @@ impl Store {
 
     fn save_copy(&self, key: &str, stamp: i64) -> Result<()> {
         let owner: Option<Id> = key.parse().ok();
-        let (path, rows) = (self.copy_path(owner.as_ref()), Rows::select(self, owner.as_ref())?);
+        let path = self.copy_path(owner.as_ref());
+        let rows = Rows::select(self, owner.as_ref())?;
         let position =
             self.read("SELECT rowid FROM trees WHERE id = ?", [key], |row| row.get(0))?.pop();
         if owner.is_some() && position.is_none() {
@@ -197,7 +198,8 @@ fn read(path: &Path) -> Option<File> {
 }
 
 fn write(home: &Path, path: &Path, file: &File) -> io::Result<()> {
-    let (dir, draft) = (path.with_file_name(""), path.with_extension("new"));
+    let dir = path.with_file_name("");
+    let draft = path.with_extension("new");
     // A process that outlives its home must not recreate it.
     Dir::open(&home.join(DATA_DIR))?;
     withy_os::create_private_dir(&dir)?;

@@ -65,8 +65,9 @@ impl Store {
         let TurnRecord { number, agent, session, status, started_at, seconds, usage } = turn;
         let sql = "INSERT INTO turns VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
                    ON CONFLICT DO UPDATE SET session = ?4, status = ?5, seconds = ?7, usage = ?8";
-        let (status, start, usage) =
-            (status.as_str(), Millis(*started_at), usage.as_ref().map(Json));
+        let status = status.as_str();
+        let start = Millis(*started_at);
+        let usage = usage.as_ref().map(Json);
         self.write(sql, params![job, number, agent, session, status, start, seconds, usage])
             .map(drop)
     }

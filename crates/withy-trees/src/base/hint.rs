@@ -174,7 +174,8 @@ impl Hint {
 
     /// Reads the stored form. Whatever is not an action stays text.
     pub fn from_stored(stored: &str) -> Self {
-        let (mut hint, mut rest) = (Self::default(), stored);
+        let mut hint = Self::default();
+        let mut rest = stored;
         while let Some((before, after)) = rest.split_once('`') {
             let action = after
                 .split_once('`')

@@ -80,7 +80,8 @@ fn apply(
     applied.notes.iter().for_each(term::warn);
     let stat = &applied.diffstat;
 
-    let (name, source) = (&tree.name, tree.source.display());
+    let name = &tree.name;
+    let source = tree.source.display();
     let mut text = Text::default();
     text.line(
         PLAIN,

@@ -63,7 +63,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
-    let (entry, job) = (&one.entry, one.entry.job.as_ref());
+    let entry = &one.entry;
+    let job = one.entry.job.as_ref();
     let named = |ids: &[Id]| ids.iter().filter_map(|id| names.get(id).copied()).collect::<Vec<_>>();
     let source = one.source_conflicts.iter().map(|_| "the source");
     let check = entry.check.as_ref().map(|check| match check.state {
@@ -75,8 +76,8 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
         None => (WARNING, "unknown".into()),
         Some(stat) if stat.files_changed == 0 => (DIM, "none".into()),
         Some(stat) => {
-            let (files, landed) =
-                (count(stat.files_changed, "file"), if one.landed { ", landed" } else { "" });
+            let files = count(stat.files_changed, "file");
+            let landed = if one.landed { ", landed" } else { "" };
             (PLAIN, format!("{files} +{} -{}{landed}", stat.insertions, stat.deletions))
         }
     };

@@ -134,10 +134,12 @@ impl Context {
         selection: Selection,
         mut act: impl FnMut(&TreeRecord) -> Result<T>,
     ) -> Result<ExitCode> {
-        let (mut results, mut failures, mut done_in) = (Vec::new(), Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut failures = Vec::new();
+        let mut done_in = Vec::new();
         for Chosen { repo, tree, .. } in selection.chosen {
-            let (repo, id) =
-                (repo.display().to_string(), tree.as_ref().ok().map(|tree| tree.id.clone()));
+            let repo = repo.display().to_string();
+            let id = tree.as_ref().ok().map(|tree| tree.id.clone());
             let name = tree.as_ref().ok().map(|tree| tree.name.clone());
             let interrupted = self.service.caller().cancel.check();
             let mut result = match tree

@@ -47,7 +47,9 @@ pub(super) fn announce_collected(service: &Service) {
     }
     let trees = service.take_collected();
     for tree in trees.iter().take(MAX_ANNOUNCED) {
-        let (name, how, handle) = (&tree.name, tree.state.as_str(), tree.handle());
+        let name = &tree.name;
+        let how = tree.state.as_str();
+        let handle = tree.handle();
         term::say(format_args!(
             "{name} was {how} by automatic cleanup; `withy restore {handle}` brings it back"
         ));
@@ -61,7 +63,8 @@ pub(super) fn announce_collected(service: &Service) {
 fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
     let mut text = Text::default();
     for Collected { tree, has_landed, outcome, .. } in &collection.trees {
-        let (name, why) = (&tree.name, if *has_landed { "landed" } else { "idle" });
+        let name = &tree.name;
+        let why = if *has_landed { "landed" } else { "idle" };
         let handle = context.service.handle(&tree.id);
         match outcome {
             Ok(_) if tree.state == TreeState::Incomplete => {
@@ -89,7 +92,8 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
         );
     }
     for kept in &collection.kept {
-        let (name, size) = (&kept.tree.name, ByteSize(kept.bytes));
+        let name = &kept.tree.name;
+        let size = ByteSize(kept.bytes);
         text.labelled(
             WARNING,
             &format!("Keeping the snapshot {} of {name} ({size})", kept.snapshot.id),

@@ -48,12 +48,14 @@ enum Action {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let (service, mut text) = (&context.service, Text::default());
+    let service = &context.service;
+    let mut text = Text::default();
     match args.action.unwrap_or(Action::Ls { name: None }) {
         Action::Add { name, paths, scan } => {
             let added = service.add_to_group(&name, &paths, &scan)?;
             added.skipped.iter().for_each(|why| term::warn(format_args!("left out: {why}")));
-            let (new, all) = (repositories(added.new), added.group.repos.len());
+            let new = repositories(added.new);
+            let all = added.group.repos.len();
             text.line(PLAIN, format_args!("Added {new} to {name}, which has {all}:"));
             list(&mut text, &added.group, "  ");
             print(context, &text, &added.group)

@@ -83,7 +83,8 @@ fn install(context: &Context, wanted: bool, yes: bool) -> Result<()> {
     }
     let is_done = is_written || !change.is_needed();
     if context.json {
-        let (file, installed) = (file.to_string(), wanted == is_done);
+        let file = file.to_string();
+        let installed = wanted == is_done;
         term::print_json(&json!({
             "file": file, "settings": change.part, "written": is_written, "installed": installed,
         }))
@@ -116,7 +117,8 @@ fn create(context: &Context, WorktreeCreate { name, cwd }: WorktreeCreate) -> Re
 
 fn remove(context: &Context, WorktreeRemove { worktree_path }: WorktreeRemove) -> Result<()> {
     context.catch_interrupts()?;
-    let (service, mut text) = (&context.service, Text::default());
+    let service = &context.service;
+    let mut text = Text::default();
     let Some((tree, _)) = service.remove_claude_worktree(&worktree_path)? else {
         term::say("that tree has been removed already");
         return if context.json { term::print_json(&()) } else { Ok(()) };

@@ -50,7 +50,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         })?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut activity, mut renderer) = (service.activity(&id)?, Renderer::default());
+    let mut activity = service.activity(&id)?;
+    let mut renderer = Renderer::default();
     let mut print = |line: Activity| {
         if context.json {
             term::print_json_line(&line)

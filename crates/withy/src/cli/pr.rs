@@ -64,7 +64,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     context.for_each_chosen(selection, |tree| {
         let request = context.service.pull_request(tree, &new)?;
-        let (name, source) = (&tree.name, tree.source.display());
+        let name = &tree.name;
+        let source = tree.source.display();
         let line = match &request {
             Some(request) => {
                 request.notes.iter().for_each(term::warn);

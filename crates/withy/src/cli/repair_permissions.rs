@@ -51,7 +51,9 @@ fn describe(repair: &Repair, has_changed: bool) -> Text {
             text.labelled(style, label, format_args!("{more} more, which `--json` lists"));
         }
     }
-    let (count, entries, directory) = (repair.closed.len(), repair.entries, &repair.directory);
+    let count = repair.closed.len();
+    let entries = repair.entries;
+    let directory = &repair.directory;
     let verb = if has_changed { "Repaired" } else { "Would repair" };
     text.line(
         PLAIN,

@@ -23,7 +23,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let name = if args.recorded { None } else { args.target.name.as_deref() };
     if let Some(id) = name.map(|name| service.convoy_id(name)).transpose()?.flatten() {
-        let (convoy, mut text) = (service.convoy(&id)?, Text::default());
+        let convoy = service.convoy(&id)?;
+        let mut text = Text::default();
         field(&mut text, "task", &convoy.task);
         if context.json {
             term::print_json(&convoy)?;
@@ -38,7 +39,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         (true, false) => describe_recorded(&service.recorded(tree)?).print()?,
         (false, true) => term::print_json(&service.entry(&tree.id)?)?,
         (false, false) => {
-            let (entry, mut text) = (service.entry(&tree.id)?, Text::default());
+            let entry = service.entry(&tree.id)?;
+            let mut text = Text::default();
             describe(&mut text, &entry, &service.events(&tree.id)?);
             if entry.job.is_some() {
                 summary::result(text.line(PLAIN, ""), &entry, &service.handle(&tree.id), true);
@@ -121,7 +123,8 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
 }
 
 fn describe_turn(turn: &Turn) -> String {
-    let (start, time) = (local_time(turn.started_at), duration(turn.seconds));
+    let start = local_time(turn.started_at);
+    let time = duration(turn.seconds);
     let used = turn.usage.filter(|usage| !usage.is_empty());
     let used = used.map(|usage| format!(", {}", usage_text(usage))).unwrap_or_default();
     format!("{}. {start} {} ({time}{used})", turn.number, turn.status.as_str())

@@ -69,7 +69,8 @@ pub(super) fn run(command: Command, json: bool) -> Result<ExitCode> {
 fn syntax_licenses() -> String {
     let rule = "=".repeat(80);
     let section = |license: &two_face::acknowledgement::License| {
-        let (path, text) = (license.rel_path.display(), license.text.trim());
+        let path = license.rel_path.display();
+        let text = license.text.trim();
         format!("\n{rule}\nSyntax definition: {path}\n{rule}\n\n{text}\n")
     };
     two_face::acknowledgement::listing().for_syntaxes().iter().map(section).collect()

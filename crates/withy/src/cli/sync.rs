@@ -40,7 +40,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let begin = |tree: &TreeRecord| {
         let report = service.sync(tree, &new)?;
         if report.outcome == SyncOutcome::HandedOver && !args.background {
-            let (files, handle) = (count(report.conflicts.len(), "file"), service.handle(&tree.id));
+            let files = count(report.conflicts.len(), "file");
+            let handle = service.handle(&tree.id);
             term::say(format_args!(
                 "its agent has the conflicts in {files}; see `withy logs -f {handle}`"
             ));
@@ -53,7 +54,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     // From here on Ctrl-C only ends the waiting.
     service.caller().cancel.reset();
 
-    let (is_single, mut is_unresolved) = (selection.is_single, false);
+    let is_single = selection.is_single;
+    let mut is_unresolved = false;
     let code = context.for_each_chosen(selection, |tree| {
         let mut report = begun.remove(&tree.id).unwrap_or_else(|| begin(tree))?;
         if !args.background {
@@ -74,7 +76,8 @@ fn tell(context: &Context, tree: &TreeRecord, report: &SyncReport, is_single: bo
     } else {
         format!("{} in {}", tree.name, tree.source.display())
     };
-    let (base, files) = (report.base.short(), count(report.diffstat.files_changed, "file"));
+    let base = report.base.short();
+    let files = count(report.diffstat.files_changed, "file");
     let mut text = Text::default();
     text.line(
         PLAIN,

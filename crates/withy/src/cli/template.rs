@@ -55,7 +55,8 @@ enum Action {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let (service, mut shown) = (&context.service, Text::default());
+    let service = &context.service;
+    let mut shown = Text::default();
     let json = match args.action.unwrap_or(Action::Ls) {
         Action::Add { name, text, file, replace } => {
             let text = match file {

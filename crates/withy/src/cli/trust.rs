@@ -29,7 +29,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         };
         (json!({ "trusted": false }), sentence.to_owned())
     } else {
-        let (mut files, mut sentences) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut sentences = Vec::new();
         for file in service.files_to_trust()? {
             service.trust(&file)?;
             show(&file);

@@ -26,8 +26,9 @@ pub(super) fn run(context: &Context, Args {}: Args) -> Result<ExitCode> {
         Method::Clone => "a clone of a template",
         _ => "a checkout",
     };
-    let (spares, commit, size) =
-        (count(warmed.spares, "spare"), warmed.commit.short(), ByteSize(warmed.bytes));
+    let spares = count(warmed.spares, "spare");
+    let commit = warmed.commit.short();
+    let size = ByteSize(warmed.bytes);
     term::print(format_args!("Ready: {spares} of {size}, at {commit}. Each refill is {how}."))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -59,7 +59,9 @@ impl Arguments for Status {
         let request = ListRequest { newest_first: true, ..ListRequest::default() };
         let jobs = call.service.list(&request)?.into_iter().filter_map(|entry| {
             let job = entry.job?;
-            let (id, name, repo) = (entry.id, entry.name, entry.repo.display());
+            let id = entry.id;
+            let name = entry.name;
+            let repo = entry.repo.display();
             let check = entry.check.map(|check| check.state);
             Some(json!({ "id": id, "name": name, "repo": repo.to_string(), "changes": entry.changes, "agent": job.agent, "status": job.status, "check": check }))
         });

@@ -43,7 +43,8 @@ impl Renderer {
     fn output(&mut self, text: &mut Text, output: &str) {
         let output = sanitize(output);
         let Some(last) = output.chars().last() else { return };
-        let (body, ends_line) = (output.strip_suffix('\n').unwrap_or(&output), last == '\n');
+        let body = output.strip_suffix('\n').unwrap_or(&output);
+        let ends_line = last == '\n';
         let margin = if self.mid_line { "" } else { MARGIN };
         text.put(PLAIN, format_args!("{margin}{}", body.replace('\n', &format!("\n{MARGIN}"))));
         if ends_line {

@@ -73,7 +73,8 @@ impl Call {
 
     /// Resolves a typed path, in which `~` is the user's home directory.
     pub(super) fn path(&self, typed: &str) -> PathBuf {
-        let (caller, typed) = (self.service.caller(), PathBuf::from(typed));
+        let caller = self.service.caller();
+        let typed = PathBuf::from(typed);
         match typed.strip_prefix("~").ok().zip(caller.environment.home()) {
             Some((rest, home)) => PathBuf::from(home).join(rest),
             None => caller.cwd.clone().unwrap_or_default().join(typed),

@@ -78,7 +78,8 @@ impl Guard {
             return Err(forbidden("the request comes from another site"));
         }
 
-        let (is_read, path) = (request.method().is_safe(), request.uri().path());
+        let is_read = request.method().is_safe();
+        let path = request.uri().path();
         let query = serde_urlencoded::from_str(request.uri().query().unwrap_or_default());
         if let Ok(TokenQuery { token }) = query
             && is_read

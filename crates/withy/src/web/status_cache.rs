@@ -50,7 +50,8 @@ struct ScanRequest {
 
 impl StatusCache {
     pub(super) fn start(caller: Caller) -> Self {
-        let (shared, (requests, receiver)) = (Arc::<Shared>::default(), mpsc::channel());
+        let shared = Arc::<Shared>::default();
+        let (requests, receiver) = mpsc::channel();
         let own = Arc::clone(&shared);
         thread::spawn(move || {
             while let Ok(first) = receiver.recv() {
@@ -67,7 +68,8 @@ impl StatusCache {
 
     /// Adds the cached status to recorded `entries`, and requests the scans that are due.
     pub(super) fn complete(&self, entries: &mut [Entry], with_size: bool) {
-        let (mut trees, now) = (self.shared.lock(), Instant::now());
+        let mut trees = self.shared.lock();
+        let now = Instant::now();
         let is_there =
             |entry: &&mut Entry| !entry.tree.is_gone() && entry.tree != TreeState::Pending;
         for entry in entries.iter_mut().filter(is_there) {

@@ -125,7 +125,8 @@ fn record_sent_job(cx: &Context, request: StartJob) -> Result<bool> {
 /// Queues a message and applies the sender's edits, unless an earlier request did. Returns
 /// notes for the user.
 pub(super) fn receive_message(cx: &Context, request: SendMessage) -> Result<Vec<String>> {
-    let (SendMessage { job, message, edits }, mut notes) = (request, Vec::new());
+    let SendMessage { job, message, edits } = request;
+    let mut notes = Vec::new();
     if let Some(token) = &message.token
         && cx.store().has_request(&job, token)?
     {

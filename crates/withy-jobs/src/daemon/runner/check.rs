@@ -37,7 +37,10 @@ pub(super) fn check_turn(
     {
         report.diffstat = Some(diffstat);
     }
-    let text = request_to_fix(&check, &failure_output.filter(|_| fixes < spec.fixes)?);
+    if fixes >= spec.fixes {
+        return None;
+    }
+    let text = request_to_fix(&check, &failure_output?);
     Some(Message { text, fix: Some(fixes + 1), ..Message::default() })
 }
 

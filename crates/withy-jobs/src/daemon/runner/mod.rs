@@ -184,7 +184,7 @@ fn run_turn(
     }
     cx.trees.set_git(git.uncancellable().within(WRAP_UP_TIMEOUT));
     let TurnOutcome { report, survivors, .. } = &mut outcome;
-    let quiet = lease.as_ref().filter(|_| survivors.is_none());
+    let quiet = if survivors.is_none() { lease.as_ref() } else { None };
     let wrap_up = || quiet.map(|lease| wrap_up(&cx.trees, lease, &spec, &mut logs, report));
     let (wrapped_up, watched) = concurrently(wrap_up, || watch.map_or(Ok(Vec::new()), Watch::end));
     report.notes.extend(

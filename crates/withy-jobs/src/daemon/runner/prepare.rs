@@ -181,9 +181,11 @@ impl Runner<'_> {
     }
 
     fn cancelled(&mut self, cause: Interrupted) -> JobStatus {
-        let message = match self.spec.timeout.filter(|_| cause == Interrupted::TimedOut) {
-            Some(limit) => format!("it timed out after {}", humantime::format_duration(limit)),
-            None => "it was stopped".into(),
+        let message = match self.spec.timeout {
+            Some(limit) if cause == Interrupted::TimedOut => {
+                format!("it timed out after {}", humantime::format_duration(limit))
+            }
+            _ => "it was stopped".into(),
         };
         self.report.fail(message, None);
         JobStatus::Cancelled
@@ -217,7 +219,7 @@ impl Runner<'_> {
             }
             JobKind::Task { profile, text, model, attachments } => {
                 windows_sandbox = withy_os::IS_WINDOWS.then_some(profile.windows_sandbox);
-                let continuing = message.as_ref().filter(|_| session.is_some());
+                let continuing = if session.is_some() { message.as_ref() } else { None };
                 let new_drives =
                     continuing.map_or(&self.spec.drives, |message| &message.drives).clone();
                 let (text, attached) = match (message, &session) {

@@ -44,7 +44,10 @@ pub(super) fn wait_in_queue(
 ) -> Result<bool> {
     tracing::debug!(agent = limit.agent, until = %limit.until, "pausing for a usage limit");
     store.pause_agent(&limit.agent, limit.until)?;
-    let Some(message) = limit.message.as_ref().filter(|_| may_wait) else { return Ok(false) };
+    if !may_wait {
+        return Ok(false);
+    }
+    let Some(message) = &limit.message else { return Ok(false) };
     let mut so_far = Report::default();
     so_far.merge_earlier(report.clone());
     store.set_report(id, &so_far)?;

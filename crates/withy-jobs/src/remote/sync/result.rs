@@ -122,7 +122,9 @@ fn fetch_into(
     let commit = trees.save_revision(&tree, &revision)?;
     report.notes.retain(|note| !notes.contains(note));
     report.notes.extend(notes.iter().map(|note| format!("on {}: {note}", remote.host)));
-    if let Some(path) = remote.path.as_ref().filter(|_| !notes.is_empty()) {
+    if !notes.is_empty()
+        && let Some(path) = &remote.path
+    {
         report.notes.push(format!("so its tree there stays held: {path}"));
     }
     update_tree(cx, lease, job, revision, sync_state, report).map_err(|error| {

@@ -58,7 +58,8 @@ fn all_transitions() -> Vec<Transition> {
 /// For each status that a job can reach, the other statuses that one transition can lead to.
 fn pairs(is_remote: bool) -> String {
     let (_home, store) = open();
-    let (mut states, mut pairs) = (vec![state(&store, &add_job(&store, is_remote))], Vec::new());
+    let mut states = vec![state(&store, &add_job(&store, is_remote))];
+    let mut pairs = Vec::new();
     let mut next = 0;
     while let Some(from) = states.get(next).cloned() {
         next += 1;
@@ -120,8 +121,10 @@ fn a_refusal_says_why() {
 fn replaying_the_feed_gives_the_statuses_and_a_refusal_changes_nothing() {
     let transitions = all_transitions();
     for seed in 0..8 {
-        let (mut random, (_home, store)) = (fastrand::Rng::with_seed(seed), open());
-        let (mut cursor, mut replayed) = (store.feed_end().unwrap(), HashMap::new());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (_home, store) = open();
+        let mut cursor = store.feed_end().unwrap();
+        let mut replayed = HashMap::new();
         let jobs = [false, false, false, true].map(|is_remote| add_job(&store, is_remote));
         for step in 0..1500 {
             let id = random.choice(&jobs).unwrap();

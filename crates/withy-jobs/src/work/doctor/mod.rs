@@ -139,5 +139,8 @@ fn version_of(caller: &Caller, program: &str) -> Option<String> {
     command.arg("--version").current_dir("/");
     let (exit, output, _) =
         Child::ask(command, &caller.cancel.within(VERSION_TIMEOUT)).or_debug("no version")?;
-    output.lines().next().filter(|_| exit == Some(Exit::Code(0))).map(String::from)
+    if exit != Some(Exit::Code(0)) {
+        return None;
+    }
+    output.lines().next().map(String::from)
 }

@@ -14,7 +14,8 @@ pub(crate) fn finished_work(
     git: &Git,
     expected: &Expected,
 ) -> Result<Diff> {
-    let (record, busy) = (&owned.record, |why: String| Error::refused(Code::TreeBusy, why));
+    let record = &owned.record;
+    let busy = |why: String| Error::refused(Code::TreeBusy, why);
     let handle = record.handle();
     let path = record.path.display();
     if let Some(conflicts) = tree::open_conflicts(&cx.store, &record.id)? {

@@ -15,7 +15,8 @@ pub(crate) fn restore_direct(
     record: &TreeRecord,
     snapshot: Option<&Id>,
 ) -> Result<Restored> {
-    let (name, handle) = (&record.name, record.handle());
+    let name = &record.name;
+    let handle = record.handle();
     if snapshot.is_some() || !record.state.is_gone() {
         let message = format!(
             "{name} works in {} itself, which no restore overwrites",

@@ -46,8 +46,8 @@ pub(crate) fn copy_selection(
     // Remove copies that the tree does not ignore: a checkpoint would commit them, and they may
     // be secrets.
     let exposed = given.unignored(to.git)?;
-    for group in given.groups.iter_mut().filter(|_| !exposed.is_empty()) {
-        if group.items.iter().any(|item| exposed.contains(&item.path)) {
+    for group in &mut given.groups {
+        if !exposed.is_empty() && group.items.iter().any(|item| exposed.contains(&item.path)) {
             skipped.push(format!("{}: the tree does not ignore it", group.path));
             group.remove_from(to.dir, |item| exposed.contains(&item.path))?;
         }

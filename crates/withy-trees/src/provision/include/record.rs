@@ -94,7 +94,7 @@ impl IncludedFiles {
     /// Deletes from `tree` the copies that are no longer wanted or no longer current.
     pub(crate) fn prune(&mut self, wanted: &Self, tree: &Dir) -> Result<()> {
         for have in &mut self.groups {
-            let want = wanted.group(&have.path).filter(|_| have.is_in(tree));
+            let want = if have.is_in(tree) { wanted.group(&have.path) } else { None };
             if !want.is_some_and(|want| have.satisfies(want)) {
                 have.remove_from(tree, |item| {
                     !want

@@ -123,7 +123,8 @@ impl<'a> Board<'a> {
                 self.checks.extend(service.recorded_check(&job.id)?.map(|it| (job.id.clone(), it)));
             }
         }
-        let (mut changed, ended) = (Text::default(), tally(&stages).ended());
+        let mut changed = Text::default();
+        let ended = tally(&stages).ended();
         for (job, why) in
             stages.iter().filter(|(job, why)| before.get(&job.id) != Some(&(job.status, *why)))
         {
@@ -134,7 +135,8 @@ impl<'a> Board<'a> {
                 (status, _) if status.has_ended() => {
                     let check =
                         self.checks.get(&job.id).map(|it| format!(", check {}", it.state.as_str()));
-                    let (status, check) = (status.as_str(), check.unwrap_or_default());
+                    let status = status.as_str();
+                    let check = check.unwrap_or_default();
                     format!("{status}{check} ({ended} of {} have ended)", stages.len())
                 }
                 (status, _) => format!("is {}", status.as_str()),
@@ -176,7 +178,8 @@ impl<'a> Board<'a> {
             rows.push(row(self.trees[&job.id], job, self.checks.get(&job.id), line));
         }
         self.activities = activities;
-        let (mut text, tally) = (Text::default(), tally(&self.stages));
+        let mut text = Text::default();
+        let tally = tally(&self.stages);
         table(&mut text, HEADINGS, rows);
         let sums = convoy::tally(&tally).append(&check::tally(self.checks.values())).for_stderr();
         let rows = text.for_stderr();

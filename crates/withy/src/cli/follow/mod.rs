@@ -37,7 +37,8 @@ pub(super) fn follow(
     announce: impl FnOnce() + Send + 'static,
     to_json: fn(&Entry) -> Value,
 ) -> Result<ExitCode> {
-    let (service, ids) = (&context.service, slice::from_ref(id));
+    let service = &context.service;
+    let ids = slice::from_ref(id);
 
     let (wait_reasons, reasons_to_print) = mpsc::channel();
     let printer = thread::spawn(move || {
@@ -46,7 +47,8 @@ pub(super) fn follow(
     });
 
     let mut prompter = term::is_interactive().then(Prompter::default);
-    let (mut reported, grace_period) = (None, Cancel::default().within(MIN_REPORTED_WAIT));
+    let mut reported = None;
+    let grace_period = Cancel::default().within(MIN_REPORTED_WAIT);
     let mut why = None;
     let deadline = follow_or_stop(context, ids, |update| {
         if let Some(prompter) = &mut prompter
@@ -82,7 +84,8 @@ fn follow_or_stop(
     jobs: &[Id],
     handle: impl FnMut(&Update) -> Result<Option<()>>,
 ) -> Result<Cancel> {
-    let (service, cancel) = (&context.service, &context.service.caller().cancel);
+    let service = &context.service;
+    let cancel = &context.service.caller().cancel;
     match service.follow().only(jobs).wait(cancel, handle) {
         Err(error) if error.code == Code::Cancelled => {
             service.interrupt(jobs)?.iter().for_each(term::warn);

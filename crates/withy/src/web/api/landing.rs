@@ -185,7 +185,8 @@ fn discard_convoy(
 }
 
 fn choose(call: &Call, named: &[String], pick: Pick) -> Result<Vec<Chosen>> {
-    let (names, mut choice) = ([&[call.convoy()?.to_string()], named].concat(), Choice::default());
+    let names = [&[call.convoy()?.to_string()], named].concat();
+    let mut choice = Choice::default();
     choice.pick = pick;
     Ok(call.service.choose(&names, &choice)?.chosen)
 }

@@ -56,7 +56,8 @@ pub(super) fn hunks(path: &str, before: &str, after: &str, deadline: Instant) ->
         &after.lines,
         Some(diff_deadline),
     );
-    let (mut hunks, mut shown) = (Vec::new(), 0);
+    let mut hunks = Vec::new();
+    let mut shown = 0;
     for group in similar::group_diff_ops(steps, CONTEXT_LINES) {
         let skipped = group.first().map_or(0, |step| step.old_range().start.saturating_sub(shown));
         shown = group.last().map_or(shown, |step| step.old_range().end);
@@ -131,7 +132,8 @@ mod tests {
             let (before, after) = (text(), text());
             let joined =
                 |lines: &[&str]| lines.iter().map(|line| format!("{line}\n")).collect::<String>();
-            let (mut rebuilt, mut used) = (Vec::new(), 0);
+            let mut rebuilt = Vec::new();
+            let mut used = 0;
             for hunk in hunks("a.txt", &joined(&before), &joined(&after), Instant::now()) {
                 rebuilt.extend(before[used..][..hunk.skipped].iter().map(|line| line.to_string()));
                 used += hunk.skipped;

@@ -16,7 +16,8 @@ pub(super) fn page(call: &Call, query: LogQuery) -> Result<Page> {
     let entry = call.entry()?;
     let Some(job) = &entry.job else { return job::settings(call, NoQuery {}) };
     let window = call.service.activity_at(&entry.id, query.cursor())?;
-    let (path, mut requests) = (format!("/trees/{}", entry.id), call.service.approvals(false)?);
+    let path = format!("/trees/{}", entry.id);
+    let mut requests = call.service.approvals(false)?;
     requests.retain(|request| request.approval.job == entry.id);
     let content = html! {
         div.narrow.conversation data-follow=[(query.cursor() == Cursor::END).then_some(&entry.id)] {

@@ -14,8 +14,8 @@ const MAX_OPEN: usize = 100;
 const MAX_ANSWERED: u32 = 15;
 
 pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
-    let (open, settled) =
-        (call.service.approvals(false)?, call.service.settled_approvals(MAX_ANSWERED)?);
+    let open = call.service.approvals(false)?;
+    let settled = call.service.settled_approvals(MAX_ANSWERED)?;
     let body = html! {
         div.narrow {
             h1 { "Approvals" }
@@ -51,8 +51,8 @@ pub(super) fn request(
     call: &Call,
     ApprovalEntry { approval, name, .. }: &ApprovalEntry,
 ) -> Result<Markup> {
-    let (id, jobs) =
-        (&approval.id, call.service.entries_as_recorded(std::slice::from_ref(&approval.job))?);
+    let id = &approval.id;
+    let jobs = call.service.entries_as_recorded(std::slice::from_ref(&approval.job))?;
     Ok(html! {
         article.card.request id={ "approval-" (id) } data-vacancy="This request no longer waits." {
             header {

@@ -71,7 +71,8 @@ pub(super) fn apply_button(entry: &Entry) -> Markup {
 }
 
 fn summary(one: &Compared, all: &[&Compared]) -> Markup {
-    let (entry, job) = (&one.entry, one.entry.job.as_ref());
+    let entry = &one.entry;
+    let job = one.entry.job.as_ref();
     html! {
         div.card.attempt {
             header {

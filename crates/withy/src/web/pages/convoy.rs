@@ -45,7 +45,8 @@ impl Convoy {
 
     /// Wraps `content` in the convoy's header, with `current` as the selected tab.
     pub(super) fn frame(&self, call: &Call, current: &str, content: Markup) -> Result<Page> {
-        let (id, task) = (&self.id, facts::first_line(&call.service.task_of(&self.id)?));
+        let id = &self.id;
+        let task = facts::first_line(&call.service.task_of(&self.id)?);
         let act = |verb: &str, label| action(format!("/convoys/{id}/{verb}"), label);
         let has_check = call.service.saved_launch(id).is_ok_and(|launch| launch.check.is_some());
         let totals = call.service.convoy_totals(id)?;
@@ -84,7 +85,8 @@ impl Convoy {
 }
 
 pub(super) fn jobs(call: &Call, ConvoyQuery { page, .. }: ConvoyQuery) -> Result<Page> {
-    let (convoy, paging) = (Convoy::of(call)?, Paging { page, size: 100 });
+    let convoy = Convoy::of(call)?;
+    let paging = Paging { page, size: 100 };
     let content = html! {
         (facts::table(call, &call.entries(paging.of(&convoy.jobs), false)?))
         (paging.links(convoy.jobs.len(), |page| link("", [("page", page)])))
@@ -93,7 +95,8 @@ pub(super) fn jobs(call: &Call, ConvoyQuery { page, .. }: ConvoyQuery) -> Result
 }
 
 pub(super) fn review(call: &Call, ConvoyQuery { page, view }: ConvoyQuery) -> Result<Page> {
-    let (convoy, paging) = (Convoy::of(call)?, Paging { page, size: 50 });
+    let convoy = Convoy::of(call)?;
+    let paging = Paging { page, size: 50 };
     let mut entries = call.entries(paging.of(&convoy.jobs), false)?;
     entries.sort_by(|a, b| a.repo.cmp(&b.repo));
     let (mut query, to) =
@@ -156,7 +159,8 @@ pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
 
 pub(super) fn discard(call: &Call, _: NoQuery) -> Result<Markup> {
     let id = call.convoy()?;
-    let (trees, service) = (live_trees(call)?, &call.service);
+    let trees = live_trees(call)?;
+    let service = &call.service;
     // A busy tree has no fingerprint. Sending its id lets the others proceed while it is refused.
     let identify = |tree: &TreeRecord| {
         service.removal_fingerprint(tree).map_or_else(|_| tree.id.to_string(), |it| it.to_string())

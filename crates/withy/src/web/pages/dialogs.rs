@@ -102,7 +102,8 @@ fn removal_preview(preview: &Preview) -> Markup {
 }
 
 pub(super) fn force(call: &Call, leaving: RemovalQuery) -> Result<Markup> {
-    let (tree, (route, verb)) = (call.tree()?, leaving.verbs());
+    let tree = call.tree()?;
+    let (route, verb) = leaving.verbs();
     Ok(html! {
         h2 { (verb) " " (tree.name) " by force" }
         form method="post" action=(api(format_args!("/trees/{}/{route}", tree.id))) data-body=(leaving.body()) data-done="Removed." {

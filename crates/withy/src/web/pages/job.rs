@@ -24,7 +24,8 @@ const TABS: [(&str, &str, bool); 6] = [
 
 /// Wraps `content` in the header of `entry`, with `current` as the selected tab.
 pub(super) fn frame(call: &Call, entry: &Entry, current: &str, content: Markup) -> Result<Page> {
-    let (id, job) = (&entry.id, entry.job.as_ref());
+    let id = &entry.id;
+    let job = entry.job.as_ref();
     let shown = TABS.iter().filter(|(.., for_all)| *for_all || job.is_some());
     let body = html! {
         div #summary {
@@ -58,7 +59,8 @@ pub(super) fn frame(call: &Call, entry: &Entry, current: &str, content: Markup) 
 }
 
 fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
-    let (id, job) = (&entry.id, entry.job.as_ref());
+    let id = &entry.id;
+    let job = entry.job.as_ref();
     let act = |verb: &str, label| action(format!("/trees/{id}/{verb}"), label);
     let is_busy = job.is_some_and(|job| !job.status.has_ended())
         || entry.check.as_ref().is_some_and(|check| check.state == CheckState::Running);

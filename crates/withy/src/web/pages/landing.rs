@@ -14,7 +14,8 @@ pub(super) const WHAT_LANDS: DiffRequest = DiffRequest { part: None, local: true
 
 pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
     let tree = call.tree()?;
-    let (diff, entry) = (call.service.diff(&tree, WHAT_LANDS)?, call.service.entry(&tree.id)?);
+    let diff = call.service.diff(&tree, WHAT_LANDS)?;
+    let entry = call.service.entry(&tree.id)?;
     Ok(html! {
         h2 { "Apply " (entry.name) }
         form method="post" action=(api(format_args!("/trees/{}/apply", entry.id))) data-done="Applied. “Undo apply” takes it back." data-proof="diffstat" {
@@ -30,7 +31,8 @@ pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
 
 pub(super) fn pull_request(call: &Call, _: NoQuery) -> Result<Markup> {
     let tree = call.tree()?;
-    let (diff, entry) = (call.service.diff(&tree, WHAT_LANDS)?, call.service.entry(&tree.id)?);
+    let diff = call.service.diff(&tree, WHAT_LANDS)?;
+    let entry = call.service.entry(&tree.id)?;
     let to = call.service.push_destination(&tree)?;
     Ok(html! {
         h2 { "Open a pull request for " (entry.name) }

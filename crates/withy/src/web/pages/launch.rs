@@ -102,7 +102,8 @@ fn repository_fields(call: &Call, launch: &Launch) -> Result<Markup> {
         withy_os::real_path(repo.as_path())
             .map_or(repo.to_string(), |path| path.display().to_string())
     };
-    let (chosen, known) = (launch.repos.iter().map(plain).collect::<Vec<_>>(), repositories(call)?);
+    let chosen = launch.repos.iter().map(plain).collect::<Vec<_>>();
+    let known = repositories(call)?;
     let offered = chosen.iter().chain(known.iter().filter(|repo| !chosen.contains(repo)));
     let is_chosen = |repo: &String| {
         chosen.contains(repo)

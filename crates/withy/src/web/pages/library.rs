@@ -13,7 +13,8 @@ const MAX_MEMBERS: usize = 100;
 
 pub(super) fn panel(call: &Call) -> Result<Markup> {
     let service = &call.service;
-    let (groups, templates) = (service.groups()?, service.templates()?);
+    let groups = service.groups()?;
+    let templates = service.templates()?;
     let earlier = service.recent_convoys(MAX_RECENT_CONVOYS)?;
     Ok(html! {
         div.library {

@@ -9,7 +9,9 @@ use crate::term::sanitize;
 const HEADING: HeadingLevel = HeadingLevel::H2;
 
 pub(super) fn markdown(text: &str) -> Markup {
-    let (text, mut links, mut page) = (sanitize(text), Vec::new(), String::new());
+    let text = sanitize(text);
+    let mut links = Vec::new();
+    let mut page = String::new();
     let make_safe = |event| {
         Some(match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),

@@ -11,7 +11,8 @@ use crate::term::{count, sanitize};
 use crate::web::api::LogQuery;
 
 pub(super) fn raw(call: &Call, query: LogQuery) -> Result<Page> {
-    let (entry, chosen) = (call.entry()?, query.stream.unwrap_or(Transcript::Stdout));
+    let entry = call.entry()?;
+    let chosen = query.stream.unwrap_or(Transcript::Stdout);
     let path = |stream| {
         format!(
             "/trees/{}/raw?stream={}",

@@ -15,7 +15,9 @@ const MAX_UNCOMMITTED: usize = 50;
 
 pub(super) fn review(call: &Call, _: NoQuery) -> Result<Markup> {
     call.app.plans.with(&call.subject, |StoredPlan { plan, left_behind, fingerprint }| {
-        let (id, jobs, launch) = (plan.convoy(), count(plan.job_count(), "job"), plan.launch());
+        let id = plan.convoy();
+        let jobs = count(plan.job_count(), "job");
+        let launch = plan.launch();
         let then = if plan.job_count() == 1 { "/trees/{0.id}".into() } else { format!("/convoys/{id}") };
         html! {
             h2 { "Launch " (jobs) @if !launch.agents.is_empty() { " by " (launch.agents.join(", ")) } }

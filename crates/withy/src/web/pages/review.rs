@@ -135,7 +135,8 @@ pub(super) fn stamp(entry: &Entry) -> u64 {
 
 pub(super) fn diff(call: &Call, query: DiffQuery) -> Result<Markup> {
     let review = Review::new(call, &query)?;
-    let (id, files) = (&review.entry.id, &review.files[..review.files.len().min(MAX_LISTED)]);
+    let id = &review.entry.id;
+    let files = &review.files[..review.files.len().min(MAX_LISTED)];
     if files.is_empty() {
         return Ok(
             html! { (hints(&review.notes)) div data-drawn=(id) data-fingerprint=(review.fingerprint) { (empty("No changes", html! { "The tree is just as its base." })) } },
@@ -206,7 +207,8 @@ impl Review {
         let contents = self
             .diff
             .contents(&open.map(|(_, (_, file))| file).collect::<Vec<_>>(), MAX_FILE_BYTES)?;
-        let (id, deadline) = (&self.entry.id, Instant::now() + HIGHLIGHT_TIMEOUT);
+        let id = &self.entry.id;
+        let deadline = Instant::now() + HIGHLIGHT_TIMEOUT;
         Ok(html! {
             @for (nth, (path, file)) in files.iter().enumerate() {
                 @let can_comment = has_agent(&self.entry);

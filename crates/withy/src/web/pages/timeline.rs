@@ -38,8 +38,8 @@ pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
 }
 
 fn snapshot(entry: &Entry, snapshot: &SnapshotEntry, is_idle: bool, shown: &Fingerprint) -> Markup {
-    let (restore, body) =
-        (format!("/trees/{}/restore", entry.id), json!({ "snapshot": snapshot.id }));
+    let restore = format!("/trees/{}/restore", entry.id);
+    let body = json!({ "snapshot": snapshot.id });
     let reason = match snapshot.reason {
         Reason::Manual => "On request".into(),
         Reason::Turn => "After a turn".into(),

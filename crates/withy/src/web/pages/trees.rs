@@ -27,7 +27,8 @@ pub(super) fn page(call: &Call, Filter { q, gone, page }: Filter) -> Result<Page
     };
     let live = ids(|it| !it.tree.is_gone() && it.tree != TreeState::Pending);
     let restorable = ids(|it| it.tree.is_gone() && it.has_removal);
-    let (shown, paging) = (if gone { &restorable } else { &live }, Paging { page, size: 50 });
+    let shown = if gone { &restorable } else { &live };
+    let paging = Paging { page, size: 50 };
     let to = |gone, page| link("/trees", Filter { q: q.clone(), gone, page });
     let body = html! {
         header.head {

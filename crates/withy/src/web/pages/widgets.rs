@@ -219,7 +219,8 @@ pub(super) fn expiry(from: Timestamp) -> Markup {
 
 /// Renders a stacked bar of `shares`. Attributes size them, since the CSP allows no inline style.
 pub(super) fn bar<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Markup {
-    let (mut total, mut pieces) = (0, Vec::new());
+    let mut total = 0;
+    let mut pieces = Vec::new();
     for (class, share) in shares {
         pieces.push((class, total, share));
         total += share;
