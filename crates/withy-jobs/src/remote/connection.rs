@@ -10,7 +10,7 @@ use withy_git::Oid;
 use withy_os::Cancel;
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
-use withy_trees::{Code, Error, IoContext, Result, TreeRevision};
+use withy_trees::{Code, Error, InRepo, IoContext, Result, TreeRevision};
 
 use super::transport::{self, Closed, StartFailure, Transport};
 
@@ -113,7 +113,7 @@ impl Connection {
         if !has(vec![commit.clone()])?.is_empty() {
             return Ok(());
         }
-        let known = has(cx.trees.git().in_git_dir(&tree.repo).sample_history(commit)?)?;
+        let known = has(cx.trees.git().in_repo_of(tree).sample_history(commit)?)?;
         let scratch = cx.home().scratch()?;
         let path = scratch.join("bundle");
         let bundle = cx.trees.write_bundle(&tree.repo, commit, &known, &path)?;
@@ -139,7 +139,7 @@ impl Connection {
         let trees = &cx.trees;
         let known: Vec<_> =
             last.map(|it| &it.head).into_iter().chain([&tree.base]).cloned().collect();
-        let known = trees.git().in_git_dir(&tree.repo).present(&known)?;
+        let known = trees.git().in_repo_of(tree).present(&known)?;
         let Packed { revision, notes, bundle } =
             self.ask(&Request::Pack { job: job.clone(), known })?;
         let scratch = trees.home().scratch()?;

@@ -72,7 +72,7 @@ impl Trees {
 
     /// Returns when a job's tree that was last used at `used_at` becomes due, unless it lands
     /// first.
-    pub fn idle_from(&self, used_at: jiff::Timestamp) -> jiff::Timestamp {
+    pub fn idle_from(&self, used_at: Timestamp) -> Timestamp {
         gc::idle_from(&self.cx.settings, used_at)
     }
 
@@ -177,11 +177,6 @@ impl Trees {
     /// Returns the snapshot that was taken when a tree was removed.
     pub fn removal_snapshot(&self, record: &TreeRecord) -> Result<Snapshot> {
         snapshot::removal_snapshot(&self.cx.home, record)
-    }
-
-    /// Returns the snapshots of a tree, oldest first.
-    pub fn snapshots(&self, tree: &Id) -> Result<Vec<Snapshot>> {
-        snapshot::list(&self.cx.home, tree)
     }
 
     /// Returns the readable snapshots of a tree, oldest first, and an error for each of the others.

@@ -176,9 +176,3 @@ impl Trees {
         tree::uncommitted(&self.cx.git, source)
     }
 }
-
-impl FrozenIncludes {
-    pub fn freeze(trees: &Trees, repository: &Repository) -> Result<FrozenIncludes> {
-        trees.freeze_included(repository)
-    }
-}

@@ -214,9 +214,3 @@ impl Trees {
         tree::open_conflicts(&self.cx.store, tree)
     }
 }
-
-impl Unsaved {
-    pub fn find(trees: &Trees, repository: &Repository, head: &Oid) -> Result<Unsaved> {
-        trees.find_unsaved(repository, head)
-    }
-}

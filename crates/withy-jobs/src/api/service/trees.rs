@@ -5,7 +5,7 @@ use std::path::Path;
 
 use withy_os::Exit;
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Created, Destination, Exported, Fingerprint, Result, Warmed};
+use withy_trees::{Created, Destination, Exported, Fingerprint, InRepo, Result, Warmed};
 
 use super::Service;
 use crate::api::diff::{self, DiffRequest, DiffResponse};
@@ -151,7 +151,7 @@ impl Service {
 
     /// The pager that git would use in a tree's repository.
     pub fn pager(&self, tree: &TreeRecord) -> Result<Option<String>> {
-        Ok(self.cx.trees.git().in_git_dir(&tree.repo).pager()?)
+        Ok(self.cx.trees.git().in_repo_of(tree).pager()?)
     }
 
     /// Merges the source's current HEAD into a tree, and makes that its base.

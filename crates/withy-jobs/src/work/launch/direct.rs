@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 use withy_trees::{
-    AcceptedLoss, Code, Error, Flag, Naming, NewTree, Result, Source, TreeKind, Trees, Unsaved,
-    hint,
+    AcceptedLoss, Code, Error, Flag, Naming, NewTree, Result, Source, TreeKind, Trees, hint,
 };
 
 use super::plan::{Plan, PlannedRepo, StartPoint};
@@ -107,7 +106,7 @@ pub(crate) fn check_loss(
     let mut accepted = AcceptedLoss::read(cx.home(), &tree.id)?;
     accepted.add(paths)?;
     if cx.require_job(&tree.id)?.status.has_ended() {
-        let unsaved = Unsaved::find(&cx.trees, &tree.repository(), &tree.base)?;
+        let unsaved = cx.trees.find_unsaved(&tree.repository(), &tree.base)?;
         unsaved.require_accepted(&accepted, &tree.source)?;
     }
     accepted.write(cx.home(), &tree.id)
@@ -122,7 +121,7 @@ pub(super) fn plan_direct(
     let dirt = Some(trees.uncommitted_changes(&source.repository)?);
     let base = trees.resolve_base(&source, None)?;
     let site = trees.repo_layout(&source.repository)?;
-    let unsaved = Unsaved::find(trees, &source.repository, &base)?;
+    let unsaved = trees.find_unsaved(&source.repository, &base)?;
     let new = NewTree::direct(source, base, naming.clone());
     let tree = TreePlan { new, setup: None, notes: Vec::new() };
     Ok(StartPoint { tree, site, included: None, dirt, unsaved, check, location: Location::Local })

@@ -235,7 +235,7 @@ fn plan_start(
 
     let tree = plan_tree(cx, source, placement, naming.clone())?;
     let site = cx.trees.repo_layout(&tree.new.source.repository)?;
-    let included = FrozenIncludes::freeze(&cx.trees, &tree.new.source.repository)?;
+    let included = cx.trees.freeze_included(&tree.new.source.repository)?;
     Ok(StartPoint {
         site,
         tree,
