@@ -263,7 +263,8 @@ fn version(connection: &Connection) -> rusqlite::Result<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Error, FILE, Store, is_in_wal_mode};
+    use super::{Connection, Error, FILE, MIGRATIONS, Store, is_in_wal_mode};
+    use crate::EventKind::{Expired, Restored};
 
     const ADD: &str = "INSERT INTO templates VALUES (?, ?)";
 
@@ -296,6 +297,27 @@ mod tests {
             });
             assert_eq!(number(&store, "PRAGMA synchronous"), 1);
         }
+    }
+
+    #[test]
+    fn the_events_of_format_3_are_linked_to_their_snapshots() {
+        let home = tempfile::tempdir().unwrap();
+        let old = Connection::open(home.path().join(FILE)).unwrap();
+        old.execute_batch(&MIGRATIONS[..3].concat()).unwrap();
+        let events = "PRAGMA user_version = 3; PRAGMA foreign_keys = OFF;
+                      INSERT INTO events VALUES
+                          ('tttttttt', 0, 'restored', 'from the snapshot aaaaaaaa'),
+                          ('tttttttt', 0, 'expired', 'the snapshot bbbbbbbb'),
+                          ('tttttttt', 0, 'restored', 'only its record')";
+        old.execute_batch(events).unwrap();
+        drop(old);
+
+        let store = Store::open(home.path()).unwrap();
+        let [tree, a, b] = ["tttttttt", "aaaaaaaa", "bbbbbbbb"].map(|id| id.parse().unwrap());
+        let found = [(Restored, &a), (Restored, &b), (Expired, &a), (Expired, &b)]
+            .map(|(kind, snapshot)| store.has_snapshot_event(&tree, kind, snapshot).unwrap());
+        assert_eq!(found, [true, false, false, true]);
+        assert_eq!(number(&store, "SELECT count(snapshot) FROM events"), 2);
     }
 
     #[test]

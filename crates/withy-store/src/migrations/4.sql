@@ -23,6 +23,11 @@ UPDATE turns SET usage = json_set(usage, '$.partial', json('true')) WHERE agent 
 ALTER TABLE approvals ADD COLUMN questions TEXT NOT NULL DEFAULT '[]'; -- JSON
 ALTER TABLE approvals ADD COLUMN answers TEXT NOT NULL DEFAULT '[]';   -- JSON
 
+-- The snapshot that was restored or has expired. Earlier formats had it only in the text.
+ALTER TABLE events ADD COLUMN snapshot TEXT;
+UPDATE events SET snapshot = substr(text, -8)
+WHERE kind IN ('restored', 'expired') AND text GLOB '*the snapshot ????????';
+
 -- Recovery.
 
 -- The second copy of the records: for each tree, and under '' for what belongs to none.

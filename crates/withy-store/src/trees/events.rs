@@ -68,13 +68,24 @@ impl EventKind {
 impl Store {
     /// Adds an event, unless it only repeats the tree's last one, as a periodic sweep would.
     pub fn add_event(&self, tree: &Id, kind: EventKind, text: &str) -> Result<()> {
-        self.write(
-            "INSERT INTO events SELECT ?1, ?2, ?3, ?4 WHERE NOT EXISTS (
-                 SELECT 1 FROM events WHERE kind = ?3 AND text = ?4
-                 AND rowid = (SELECT max(rowid) FROM events WHERE tree = ?1))",
-            params![tree, Millis::now(), kind.as_str(), text],
-        )
-        .map(drop)
+        self.insert_event(tree, kind, text, None)
+    }
+
+    /// Like [`Self::add_event`], for something that has happened to `snapshot`.
+    pub fn add_snapshot_event(
+        &self,
+        tree: &Id,
+        kind: EventKind,
+        text: &str,
+        snapshot: &Id,
+    ) -> Result<()> {
+        self.insert_event(tree, kind, text, Some(snapshot))
+    }
+
+    /// Whether a tree has an event of `kind` about `snapshot`.
+    pub fn has_snapshot_event(&self, tree: &Id, kind: EventKind, snapshot: &Id) -> Result<bool> {
+        let sql = "SELECT 1 FROM events WHERE tree = ? AND kind = ? AND snapshot = ? LIMIT 1";
+        Ok(!self.read(sql, params![tree, kind.as_str(), snapshot], |_| Ok(()))?.is_empty())
     }
 
     /// The events of a tree, oldest first.
@@ -96,5 +107,22 @@ impl Store {
     pub fn trees_whose_last_event_is(&self, kind: EventKind) -> Result<Vec<Id>> {
         let sql = "SELECT tree FROM events WHERE kind = ? AND rowid IN (SELECT max(rowid) FROM events GROUP BY tree)";
         self.read(sql, [kind.as_str()], |row| Ok(row.get::<_, Word<_>>(0)?.0))
+    }
+
+    fn insert_event(
+        &self,
+        tree: &Id,
+        kind: EventKind,
+        text: &str,
+        snapshot: Option<&Id>,
+    ) -> Result<()> {
+        self.write(
+            "INSERT INTO events (tree, at, kind, text, snapshot)
+             SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS (
+                 SELECT 1 FROM events WHERE kind = ?3 AND text = ?4 AND snapshot IS ?5
+                 AND rowid = (SELECT max(rowid) FROM events WHERE tree = ?1))",
+            params![tree, Millis::now(), kind.as_str(), text, snapshot],
+        )
+        .map(drop)
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use withy_git::Git;
-use withy_store::{Event, EventKind, Id, TreeRecord};
+use withy_store::{EventKind, Id, TreeRecord};
 
 use super::format::{self, Manifest, Snapshot};
 use super::object_store::ObjectStore;
@@ -58,9 +58,7 @@ pub(crate) fn missing_snapshot_error(cx: &Context, record: &TreeRecord) -> Resul
     let (true, Some(id)) = (record.state.is_gone(), &record.removal) else { return Ok(None) };
     let path = snapshot_file(&cx.home, &record.id, id);
     let name = record.handle();
-    let is_expiry =
-        |event: &Event| event.kind == EventKind::Expired && event.text.contains(id.as_str());
-    if files::exists(&path)? || cx.store.events(&record.id)?.iter().any(is_expiry) {
+    if files::exists(&path)? || cx.store.has_snapshot_event(&record.id, EventKind::Expired, id)? {
         return Ok(None);
     }
     let hint = hint!["put a backup there, or restore one of ", Verb::Snapshots.on(name)];

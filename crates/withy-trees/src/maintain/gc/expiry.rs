@@ -2,7 +2,7 @@
 //! copy of any.
 
 use jiff::Timestamp;
-use withy_store::{Event, EventKind, Store, TreeRecord, TreeState};
+use withy_store::{EventKind, Store, TreeRecord, TreeState};
 
 use super::only_copy::find_unique_work;
 use crate::base::{Context, Flag, Hint, Result, Verb, hint};
@@ -78,8 +78,5 @@ pub(super) fn partition_expired(
 
 /// Whether `snapshot` was ever restored, which handed its work back to the user.
 fn was_restored(store: &Store, snapshot: &Snapshot) -> Result<bool> {
-    let is_its_restore = |event: &Event| {
-        event.kind == EventKind::Restored && event.text.contains(snapshot.id.as_str())
-    };
-    Ok(store.events(&snapshot.tree)?.iter().any(is_its_restore))
+    Ok(store.has_snapshot_event(&snapshot.tree, EventKind::Restored, &snapshot.id)?)
 }

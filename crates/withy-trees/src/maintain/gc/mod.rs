@@ -221,7 +221,7 @@ fn delete_snapshots(
         journal::write(&cx.store, &record.id, &SnapshotIntent { id: snapshot.id.clone() })?;
         // Record the expiry first, or after a crash the snapshot would look lost.
         let text = format!("the snapshot {}", snapshot.id);
-        cx.store.add_event(&record.id, EventKind::Expired, &text)?;
+        cx.store.add_snapshot_event(&record.id, EventKind::Expired, &text, &snapshot.id)?;
         snapshot::delete(&cx.home, &cx.git_for(lease), record, &snapshot.id)?;
         cx.store.clear_intent(&record.id)?;
     }

@@ -107,7 +107,12 @@ pub(super) fn finish_restore(
     record_file::set_proof(cx, record, &built.proof)?;
     let text = format!("from the snapshot {}", restore.snapshot);
     journal::finish(&cx.store, lease, || {
-        Ok(cx.store.add_event(&record.id, EventKind::Restored, &text)?)
+        Ok(cx.store.add_snapshot_event(
+            &record.id,
+            EventKind::Restored,
+            &text,
+            &restore.snapshot,
+        )?)
     })
 }
 
