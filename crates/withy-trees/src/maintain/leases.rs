@@ -13,9 +13,15 @@ use crate::tree::{Owned, TurnIntent};
 /// Recovers every operation whose process has died. Returns the errors of the recoveries that
 /// failed.
 pub(crate) fn recover_all(cx: &Context) -> Result<Vec<Error>> {
-    let ids = cx.store.trees_with_intent()?;
+    recover_all_except(cx, &[])
+}
+
+/// Like [`recover_all`], but leaves the trees `skipped` alone.
+pub(super) fn recover_all_except(cx: &Context, skipped: &[Id]) -> Result<Vec<Error>> {
+    let mut ids = cx.store.trees_with_intent()?;
+    ids.retain(|id| !skipped.contains(id));
     let mut errors: Vec<_> = ids.iter().filter_map(|id| try_take(cx, id).err()).collect();
-    errors.extend(refresh_merges(cx)?);
+    errors.extend(refresh_merges_except(cx, skipped)?);
     errors.extend(cx.home.sweep_scratch().err());
     cx.home.create_ballast();
     Ok(errors)
@@ -24,6 +30,10 @@ pub(crate) fn recover_all(cx: &Context) -> Result<Vec<Error>> {
 /// Updates the records of merges that git no longer has open. Returns the errors of those that
 /// failed.
 pub(crate) fn refresh_merges(cx: &Context) -> Result<Vec<Error>> {
+    refresh_merges_except(cx, &[])
+}
+
+fn refresh_merges_except(cx: &Context, skipped: &[Id]) -> Result<Vec<Error>> {
     let refresh = |id: &Id| -> Result<()> {
         let Some(owned) = Owned::idle(cx.record(id)?).or_debug("cannot check an open merge") else {
             return Ok(());
@@ -39,7 +49,9 @@ pub(crate) fn refresh_merges(cx: &Context) -> Result<Vec<Error>> {
         }
         Ok(())
     };
-    Ok(cx.store.trees_with_merge()?.iter().filter_map(|id| refresh(id).err()).collect())
+    let mut ids = cx.store.trees_with_merge()?;
+    ids.retain(|id| !skipped.contains(id));
+    Ok(ids.iter().filter_map(|id| refresh(id).err()).collect())
 }
 
 /// Waits for the lease of a direct job whose turn is still open. Taking it ends that turn.

@@ -52,12 +52,11 @@ pub(super) fn find_interrupted(doctor: &mut Doctor<'_>) -> Result<()> {
         let force = Verb::Rm.on(cx.record(&id)?.handle()).with(Flag::Force);
         let first = error.hint.clone().map(|hint| hint.then("; or else ")).unwrap_or_default();
         let hint = hint![first, force, " gives that work up, and saves the tree"];
-        reported.push(error.message.clone());
+        reported.push(id.clone());
         let finding = Finding::of(FindingKind::Interrupted, error).hint(hint);
         doctor.findings.push(Finding { tree: Some(id), ..finding });
     }
-    let others =
-        leases::recover_all(cx)?.into_iter().filter(|error| !reported.contains(&error.message));
+    let others = leases::recover_all_except(cx, &reported)?.into_iter();
     doctor.findings.extend(others.map(|error| Finding::of(FindingKind::Interrupted, error)));
     Ok(())
 }
