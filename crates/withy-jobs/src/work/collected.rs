@@ -25,8 +25,9 @@ pub(crate) fn take_collected(cx: &Context) -> Vec<TreeRecord> {
         return Vec::new();
     }
     let take = |entry: fs::DirEntry| {
-        let tree = cx.store().tree(&entry.file_name().to_str()?.parse().ok()?).ok()?;
-        fs::remove_file(entry.path()).ok()?;
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        let tree = cx.store().tree(&id).or_debug("cannot read a collected tree")?;
+        fs::remove_file(entry.path()).or_debug("cannot take a collected tree")?;
         tree.filter(|tree| tree.state.is_gone())
     };
     let entries = collected_dir(cx.home()).read_dir().into_iter().flatten().flatten();
