@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_store::TreeRecord;
-use withy_trees::{Action, Code, Diff, Error, Fingerprint, Hint, Result, Verb, hint};
+use withy_trees::{Action, Code, Diff, Error, Fingerprint, Hint, Result, TreeKind, Verb, hint};
 
 use crate::context::Context;
 use crate::model::Diffstat;
@@ -97,7 +97,11 @@ pub(crate) fn diff(cx: &Context, tree: &TreeRecord, request: DiffRequest) -> Res
     let fingerprint = Fingerprint::of_diff(tree, &diff);
     // Notes are in the stored form, in which a host sends them too.
     let notes = diff.notes.iter().map(|note| Hint::from_stored(note)).collect();
-    if let Some(wanted) = request.part {
+    // A direct job with no saved turn has an empty diff, which stands for each of its parts.
+    let has_no_turn = diff.parts.is_empty() && TreeKind::of(tree) == TreeKind::Direct;
+    if let Some(wanted) = request.part
+        && !has_no_turn
+    {
         let Some(index) = diff.parts.iter().position(|part| part.name == wanted.as_str()) else {
             let message = format!("the diff of {} has no part `{}`", tree.name, wanted.as_str());
             return Err(Error::usage(Code::Usage, message).hint("only a direct job's has parts"));

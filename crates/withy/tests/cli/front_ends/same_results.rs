@@ -42,6 +42,15 @@ fn a_direct_jobs_diff_has_its_parts() {
 }
 
 #[test]
+fn each_part_is_empty_for_a_direct_job_without_a_saved_turn() {
+    let world = World::new();
+    world.job("job", "--direct", "echo a > a").ok();
+    world.sh("rm ../home/data/*/*/ledger.json");
+    let staged = McpClient::new(&world).call("diff", json!({ "job": "job", "part": "staged" }));
+    assert!(paths(&staged).is_empty());
+}
+
+#[test]
 fn a_discard_says_what_it_saved_and_left() {
     let world = World::new();
     for name in ["a", "b", "c"] {
