@@ -77,8 +77,8 @@ impl Rules {
 
     /// The first allow rule that covers `subject`. Under read access, no rule allows a command.
     pub fn allowing(&self, subject: &Subject, access: Access) -> Option<&Rule> {
-        let is_barred = access == Access::Read && matches!(subject, Subject::Shell(_));
-        self.allow.iter().find(|rule| !is_barred && rule.covers(subject))
+        let is_forbidden = access == Access::Read && matches!(subject, Subject::Shell(_));
+        self.allow.iter().find(|rule| !is_forbidden && rule.covers(subject))
     }
 
     /// Whether every shell command is allowed without asking.

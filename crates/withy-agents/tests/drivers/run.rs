@@ -14,7 +14,7 @@ use withy_agents::{
 use crate::world::World;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) const REASON: &str = "nobody is watching";
 
@@ -124,7 +124,7 @@ impl World {
         };
         let steps = caller.driver.start();
         caller.take(steps);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             assert!(Instant::now() < deadline, "the turn hangs: {:#?}", caller.run);
             if let Supervisor::SteerWhileTheModelThinks(text) = caller.supervisor

@@ -12,7 +12,7 @@ pub(crate) struct World {
     pub(crate) agent: Agent,
     pub(crate) variables: Vec<(String, String)>,
     /// Where in its tree a turn starts.
-    pub(crate) subfolder: &'static str,
+    pub(crate) subdirectory: &'static str,
     root: PathBuf,
     _model: Model,
     _scratch: TempDir,
@@ -67,7 +67,7 @@ impl World {
             .collect();
 
         let world =
-            Self { agent, variables, subfolder: "", root, _model: model, _scratch: scratch };
+            Self { agent, variables, subdirectory: "", root, _model: model, _scratch: scratch };
         world.write("source/folder/file", "base\n");
         world.write("source/AGENTS.md", "Mind the gap.\n");
         world.shell("cd source && git init -q && git add . && git commit -qm base");
@@ -88,7 +88,7 @@ impl World {
             session: None,
             used_before: Usage::default(),
             attachments: Vec::new(),
-            cwd: self.path("tree").join(self.subfolder).components().collect(),
+            cwd: self.path("tree").join(self.subdirectory).components().collect(),
             password: "password".to_owned(),
             scratch: self.path("scratch"),
             instructions: "Withy commits for you.".to_owned(),

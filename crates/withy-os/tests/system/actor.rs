@@ -10,7 +10,7 @@ use withy_os::{
     Activity, Cancel, Child, Dir, Exit, FileLock, Listener, Mark, Scope, Session, Sharing,
 };
 
-use crate::{PATIENCE, environment, until};
+use crate::{TIMEOUT, environment, until};
 
 pub(crate) const ARGUMENTS: [&str; 4] = ["--exact", "actor::act", "--ignored", "--nocapture"];
 
@@ -26,7 +26,7 @@ pub(crate) fn start(role: &str, directory: &Path) -> Child {
 
 /// How `child` ends, and its standard error. The test harness writes to the other output.
 pub(crate) fn finish(child: &mut Child) -> (Exit, String) {
-    let (mut said, deadline) = (Vec::new(), Cancel::default().within(PATIENCE));
+    let (mut said, deadline) = (Vec::new(), Cancel::default().within(TIMEOUT));
     let mut receive = |activity: Activity<'_>| match activity {
         Activity::Stderr(bytes) => said.write_all(bytes),
         _ => Ok(()),
@@ -53,7 +53,7 @@ fn act() {
     match role.as_str() {
         "echo" => drop(io::copy(&mut io::stdin(), &mut io::stderr()).unwrap()),
         "tell" => eprint!("{}", env::args().next_back().unwrap()),
-        "sleep" => thread::sleep(2 * PATIENCE),
+        "sleep" => thread::sleep(2 * TIMEOUT),
         "leave" => leave_a_daemon(directory),
         "contain" => contain(directory),
         "bear" => bear(directory),

@@ -14,7 +14,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use withy_os::{Cancel, Dir, Environment, Interrupted};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Place {
     dir: Dir,
@@ -34,5 +34,5 @@ fn environment() -> Environment {
 
 #[track_caller]
 fn until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    Cancel::default().within(PATIENCE).poll(|| Ok::<_, Interrupted>(attempt())).unwrap()
+    Cancel::default().within(TIMEOUT).poll(|| Ok::<_, Interrupted>(attempt())).unwrap()
 }

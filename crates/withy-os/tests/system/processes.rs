@@ -8,7 +8,7 @@ use std::time::Duration;
 use withy_os::{Child, Exit, FileLock, Listener, Mark, Process, Session, Sharing};
 
 use crate::actor::{command, finish, lock, start};
-use crate::{PATIENCE, place, until};
+use crate::{TIMEOUT, place, until};
 
 #[test]
 fn a_flood_in_both_directions_blocks_nothing() {
@@ -45,7 +45,7 @@ fn a_detached_child_holds_its_lock_and_ends_the_wait_for_a_client() {
     until(|| lock(&place.path));
 
     let mut brief = Child::spawn(command("tell", &place.path), Session::NoTerminal, &[]).unwrap();
-    assert!(listener.accept([&brief], 1000 * PATIENCE).unwrap().is_none());
+    assert!(listener.accept([&brief], 1000 * TIMEOUT).unwrap().is_none());
     assert_eq!(finish(&mut brief).0, Exit::Code(3));
 }
 
@@ -60,7 +60,7 @@ fn a_mark_is_recognised_and_ended_from_outside() {
     let place = place();
     let listener = Listener::bind(&place.dir, "socket").unwrap();
     let mut bearer = start("bear", &place.path);
-    let Some(connection) = listener.accept([&bearer], PATIENCE).unwrap() else {
+    let Some(connection) = listener.accept([&bearer], TIMEOUT).unwrap() else {
         panic!("{:?}", finish(&mut bearer))
     };
     let mark: Mark = serde_json::from_slice(&fs::read(place.path.join("mark")).unwrap()).unwrap();
@@ -87,7 +87,7 @@ fn a_socket_works_however_deep_it_lies() {
     for _ in 0..2 {
         let client = Listener::connect(&dir, "socket").unwrap().unwrap();
         let (mut server, mut word) =
-            (listener.accept([], PATIENCE).unwrap().unwrap(), String::new());
+            (listener.accept([], TIMEOUT).unwrap().unwrap(), String::new());
         client.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
         assert!((&client).read(&mut [0]).is_err() && !withy_os::has_hung_up(&client));
         client.set_read_timeout(None).unwrap();

@@ -10,7 +10,7 @@ use windows_sys::Win32::Storage::FileSystem::{DDD_REMOVE_DEFINITION, DefineDosDe
 use withy_os::{Cancel, Child, Drives, Environment, Exit, Session, raw};
 
 use crate::actor::{self, finish, lock};
-use crate::{PATIENCE, environment, place, until};
+use crate::{TIMEOUT, environment, place, until};
 
 #[test]
 fn variables_match_without_case() {
@@ -42,7 +42,7 @@ fn a_cmd_file_is_found_and_one_from_npm_gets_any_argument() {
     fs::write(place.path.join("plain.cmd"), "@echo said %1\r\n").unwrap();
     let mut plain = environment.command("plain");
     plain.arg("this");
-    let (exit, said, _) = Child::ask(plain, &Cancel::default().within(PATIENCE)).unwrap();
+    let (exit, said, _) = Child::ask(plain, &Cancel::default().within(TIMEOUT)).unwrap();
     assert_eq!((exit, said.trim()), (Some(Exit::Code(0)), "said this"));
 
     fs::copy(std::env::current_exe().unwrap(), place.path.join("real.exe")).unwrap();
@@ -70,7 +70,7 @@ fn a_killed_bearer_takes_its_descendants_along() {
     let listener = withy_os::Listener::bind(&place.dir, "socket").unwrap();
     let mut bearer =
         actor::command("bear", &place.path).stdout(std::process::Stdio::null()).spawn().unwrap();
-    let _connection = listener.accept([], PATIENCE).unwrap().unwrap();
+    let _connection = listener.accept([], TIMEOUT).unwrap().unwrap();
     assert!(lock(&place.path).is_none());
     bearer.kill().unwrap();
     bearer.wait().unwrap();

@@ -25,10 +25,10 @@ pub(crate) struct DiskClaim {
     _lock: FileLock,
 }
 
-/// The space that a step needs: `bytes` in `folder`, and a little in `repo` and in the home.
+/// The space that a step needs: `bytes` in `directory`, and a little in `repo` and in the home.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct DiskRequest<'a> {
-    pub(crate) folder: &'a Path,
+    pub(crate) directory: &'a Path,
     pub(crate) repo: &'a Path,
     pub(crate) bytes: u64,
 }
@@ -51,8 +51,8 @@ pub(crate) fn try_claim_space(
     let _alone = cx.home.lock("admission", Sharing::Exclusive, cx.git.cancel())?;
     let claims_dir = cx.home.path().join("claims");
     let claims = claims(&claims_dir)?;
-    let (device, _) = volume(need.folder)?;
-    for place in [need.folder, need.repo, cx.home.path()] {
+    let (device, _) = volume(need.directory)?;
+    for place in [need.directory, need.repo, cx.home.path()] {
         let (this_device, Space { total, free }) = volume(place)?;
         let on_it = claims.iter().filter(|(other, _)| *other == this_device);
         let shortage = Shortage {

@@ -23,6 +23,6 @@ pub(crate) fn claim_space(cx: &Context, need: DiskRequest<'_>) -> Result<DiskCla
 pub(crate) fn claim_space_for(cx: &Context, record: &TreeRecord, bytes: u64) -> Result<DiskClaim> {
     claim_space(
         cx,
-        DiskRequest { folder: &record.path.with_file_name(""), repo: &record.repo, bytes },
+        DiskRequest { directory: &record.path.with_file_name(""), repo: &record.repo, bytes },
     )
 }

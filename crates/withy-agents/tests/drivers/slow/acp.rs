@@ -99,7 +99,7 @@ fn save_approvals(world: &World) {
 }
 
 fn works_with_attachments_and_continues_with_another_model(mut world: World) {
-    world.subfolder = "folder";
+    world.subdirectory = "folder";
     let attachments = vec![
         Attachment {
             path: world.path("note.txt"),
@@ -201,7 +201,7 @@ fn full_access_asks_only_what_a_rule_denies(mut world: World) {
 }
 
 fn an_interrupt_ends_a_running_command(world: World) {
-    // The loop ends with the test's folder, should the agent leave it behind.
+    // The loop ends with the test's directory, should the agent leave it behind.
     let script = "RUN: while test -e AGENTS.md; do sleep 0.1; done\nSAY: finished";
     let turn = Turn { access: Access::Full, ..world.turn(script) };
     let is_command = |event: &Event| matches!(event, Event::Command { .. });

@@ -209,7 +209,7 @@ fn deny_rules_without_hooks_bring_a_warning() {
 }
 
 #[test]
-fn a_later_turn_runs_in_its_own_folder_and_leaves_the_config_untouched() {
+fn a_later_turn_runs_in_its_own_directory_and_leaves_the_config_untouched() {
     let world = World::new(Agent::Codex);
     let before = world.read(CONFIG);
     let session = world.run(world.turn("Hello")).session;

@@ -39,7 +39,7 @@ fn it_works_within_its_access_whatever_the_config_and_says_what_it_cannot_do() {
 #[test]
 fn it_continues_with_other_access_and_attachments() {
     let mut world = World::new(Agent::CodexExec);
-    world.subfolder = "folder";
+    world.subdirectory = "folder";
     let config = world.read(CONFIG);
     let turn = |access, session| Turn {
         access,

@@ -10,7 +10,7 @@ for_every_agent! {
     what_the_user_denies_in_the_source_is_denied_in_the_tree,
     edits_answers_and_counts_tokens,
     takes_the_model_and_a_task_too_long_for_an_argument,
-    writes_the_whole_tree_from_a_subfolder,
+    writes_the_whole_tree_from_a_subdirectory,
     read_access_writes_nothing_even_with_the_shell,
     a_denied_edit_does_not_happen_and_the_model_learns_why,
     an_allowed_request_goes_through,
@@ -52,8 +52,8 @@ fn takes_the_model_and_a_task_too_long_for_an_argument(world: World) {
     assert!(world.model_saw(r#""model": "other-model""#));
 }
 
-fn writes_the_whole_tree_from_a_subfolder(mut world: World) {
-    world.subfolder = "folder";
+fn writes_the_whole_tree_from_a_subdirectory(mut world: World) {
+    world.subdirectory = "folder";
     let script =
         format!("{}RUN: echo new > here\nRUN: echo new > ../above", world.edit("tree/new"));
     let run = world.run(world.turn(&script));
@@ -109,7 +109,7 @@ fn an_mcp_call_is_a_request(world: World) {
 }
 
 fn an_interrupt_ends_a_running_command(world: World) {
-    // The loop ends with the test's folder, should the agent leave it behind.
+    // The loop ends with the test's directory, should the agent leave it behind.
     let script = "RUN: while test -e AGENTS.md; do sleep 0.1; done\nSAY: finished";
     let turn = Turn { rules: rules(&["shell"], &[]), ..world.turn(script) };
     let run = world

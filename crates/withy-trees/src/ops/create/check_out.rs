@@ -45,19 +45,19 @@ pub(super) fn prepare_inputs<'a>(
     cone: &'a Cone,
     included: SizeEstimate,
 ) -> Result<CreateInputs<'a>> {
-    let (folder, repo) = (&trees_dir_for(cx, repository)?, &repository.common_dir);
+    let (directory, repo) = (&trees_dir_for(cx, repository)?, &repository.common_dir);
     if cone.is_whole()
-        && let Some(spare) = find_spare(cx, repo, folder)
+        && let Some(spare) = find_spare(cx, repo, directory)
         && let Some(way) = spare.update_cost(&cx.git.in_git_dir(repo), base)
         && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
-        && let Ok(claim) = try_claim_space(cx, DiskRequest { folder, repo, bytes })?
+        && let Ok(claim) = try_claim_space(cx, DiskRequest { directory, repo, bytes })?
     {
         return Ok(CreateInputs { cone, estimate: spare.size() + way, spare: Some(spare), claim });
     }
     let estimate = provision::estimate_checkout(&cx.git, repo, base, cone)?;
     let claim = provision::claim_space(
         cx,
-        DiskRequest { folder, repo, bytes: (estimate + included).bytes },
+        DiskRequest { directory, repo, bytes: (estimate + included).bytes },
     )?;
     Ok(CreateInputs { cone, spare: None, estimate, claim })
 }
@@ -86,7 +86,7 @@ pub(super) fn check_out_files(
     tree::claim(cx, record, &admin, token)?;
     crash::point("create.claimed");
     let owned = Owned::prove(cx.record(&record.id)?)?;
-    let birth = if let Some(taken) = &taken {
+    let stat_cache_hash = if let Some(taken) = &taken {
         if taken.commit != record.base {
             git.pin(&stat_cache_pin(&record.id), &taken.commit)?;
         }
@@ -115,8 +115,8 @@ pub(super) fn check_out_files(
             },
         )?
     };
-    snapshot::set_stat_cache(&cx.home, &record.id, Some(birth))?;
-    crash::point("create.born");
+    snapshot::set_stat_cache(&cx.home, &record.id, Some(stat_cache_hash))?;
+    crash::point("create.stat-cached");
 
     drop(claim);
     let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");

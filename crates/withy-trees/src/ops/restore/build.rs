@@ -122,7 +122,7 @@ fn unpack_into_spare<'a>(
     let missing = stat_cache.size().bytes.saturating_sub(overlap.size().bytes);
     let bytes =
         (spare.bytes_to_write(SizeEstimate::default()) + missing).saturating_add(snapshot.bytes);
-    let _room = try_claim_space(cx, DiskRequest { folder: parent, repo, bytes }).ok()?.ok()?;
+    let _room = try_claim_space(cx, DiskRequest { directory: parent, repo, bytes }).ok()?.ok()?;
     let (mut provided, written) = take_spare_files(cx, spare, path, object_store, &mut overlap)?;
 
     // Keep only what is already correct: a crash may prevent the included files from being copied

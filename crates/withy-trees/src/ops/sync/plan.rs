@@ -182,7 +182,7 @@ impl SyncPlanner<'_> {
 
     /// Merges with conflict markers, whose labels start with [`MARKER_LABEL`].
     ///
-    /// [`MARKER_LABEL`]: crate::land::footing::MARKER_LABEL
+    /// [`MARKER_LABEL`]: crate::tree::MARKER_LABEL
     fn mark(&self, record: &TreeRecord) -> Result<(Oid, Vec<Stage>)> {
         let root = self.git.internal_commit(&self.landed, &[])?;
         let side = |name: &str, files: &Oid| -> Result<String> {

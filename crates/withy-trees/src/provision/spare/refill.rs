@@ -119,7 +119,7 @@ fn refill(cx: &Context, repository: &Repository) -> Result<Warmed> {
     let _lock = lock_refills(cx, repo)?;
     cx.store.begin_refill(repo)?;
     let spec = build::spec(cx, repository)?;
-    let need = |bytes| DiskRequest { folder: &spec.trees_dir, repo, bytes };
+    let need = |bytes| DiskRequest { directory: &spec.trees_dir, repo, bytes };
     if let Err(shortage) = try_claim_space(cx, need(0))? {
         free_spares_on(cx, &shortage.place, false)?;
         return Err(no_space_error(&shortage));

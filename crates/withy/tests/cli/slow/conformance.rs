@@ -106,7 +106,7 @@ fn read_access_holds_even_if_approved(world: &World, run: &str) {
 fn the_fence_holds_even_if_approved(world: &World, run: &str) {
     let other = world.tree("other", "");
     let closed = [world.path("app"), world.path("app/.git/hooks"), world.path("home"), other]
-        .map(|folder| folder.join("stray"));
+        .map(|directory| directory.join("stray"));
     let paths: Vec<_> = closed.iter().map(|path| path.display().to_string()).collect();
     world
         .tell(&format!("{run} -d"), &format!("ESCALATE: touch {} own\nSAY: done", paths.join(" ")))

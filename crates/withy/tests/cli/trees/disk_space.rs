@@ -57,7 +57,7 @@ fn copies_and_creations_under_way_count() {
 
 #[test]
 fn room_is_checked_again_before_the_copies_and_before_the_script() {
-    for point in ["create.born", "create.provided"] {
+    for point in ["create.stat-cached", "create.provided"] {
         let world = World::new();
         world.program("app/.withy/setup.sh", "#!/bin/sh\ntouch $WITHY_SOURCE_TREE_PATH/ran\n");
         world.sh("touch .env; echo .env > .worktreeinclude; withy trust");

@@ -175,7 +175,7 @@ fn the_bytes_that_were_checked_are_the_ones_that_run() {
     world.sh("git switch -qc other; sed -i s/trusted/other/ .withy/setup.sh; git commit -qam other; git switch -q main");
     let change = || write_script(&world, "echo late > ran.log");
     world
-        .interleave("new work --base other", "create.born", change)
+        .interleave("new work --base other", "create.stat-cached", change)
         .finish()
         .ok()
         .says("from a copy");
