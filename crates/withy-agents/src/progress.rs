@@ -190,7 +190,9 @@ impl<T> Progress<T> {
     /// delivered](Self::mark_delivered) before the turn ends, the caller gets it back.
     pub(crate) fn track_steering(&mut self, text: &str) -> String {
         let [a, b] = [0, 1].map(|_| RandomState::new().hash_one(text));
-        let (c, d, e) = ((a >> 16) & 0xffff, a & 0xfff, b >> 52);
+        let c = (a >> 16) & 0xffff;
+        let d = a & 0xfff;
+        let e = b >> 52;
         let id = format!("{:08x}-{c:04x}-4{d:03x}-8{e:03x}-{:012x}", a >> 32, b << 16 >> 16);
         self.pending_steering.push((id.clone(), text.to_owned()));
         id

@@ -146,7 +146,8 @@ impl Activity {
     }
 
     fn on_tool_call(&mut self, update: ToolCallUpdate, task: &Task, progress: &mut Progress) {
-        let (id, mut fields) = (update.tool_call_id.0, update.fields);
+        let id = update.tool_call_id.0;
+        let mut fields = update.fields;
         let mut call = self.calls.remove(&id).unwrap_or_default();
         let status = fields.status.unwrap_or_default();
         let has_ended = matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed);
@@ -166,7 +167,8 @@ impl Activity {
             self.calls.insert(&id, call);
             return;
         }
-        let (action, ok) = (call.action(self.agent), status == ToolCallStatus::Completed);
+        let action = call.action(self.agent);
+        let ok = status == ToolCallStatus::Completed;
         // Copilot gives the reason for a failure only here.
         call.output = failure["message"].as_str().unwrap_or_default().to_owned();
         call.merge_text(&result);

@@ -48,7 +48,8 @@ impl Ticket {
         task: &Task,
         progress: &mut Progress,
     ) -> Option<(Self, Decision)> {
-        let (words, subject) = (action.describe(task), action.subject());
+        let words = action.describe(task);
+        let subject = action.subject();
         self.action.clone_from(&words);
         text::truncate(&mut self.action, MAX_DETAIL_BYTES);
         let words = words + details;

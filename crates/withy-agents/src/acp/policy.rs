@@ -20,7 +20,8 @@ pub(super) const OPENCODE_MODE: &str = "build";
 pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
     let words = |words: &[&str]| words.iter().map(OsString::from).collect::<Vec<_>>();
     let model = task.model.iter().map(|model| OsString::from(format!("--model={model}")));
-    let (mut args, mut env) = (Vec::new(), Vec::new());
+    let mut args = Vec::new();
+    let mut env = Vec::new();
     match agent {
         Agent::Opencode => {
             args = words(&["acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"]);
@@ -192,7 +193,8 @@ fn gemini_policy(task: &Task) -> String {
     let pattern = if denies_commands(task) { "argsPattern = '.'\n" } else { "" };
     let rule = |tool: &str, decision: &str, more: &str| {
         // The user's deny rules go in between.
-        let (tool, priority) = (json!(tool), if decision == "deny" { 999 } else { 0 });
+        let tool = json!(tool);
+        let priority = if decision == "deny" { 999 } else { 0 };
         format!(
             "[[rule]]\ntoolName = {tool}\ndecision = '{decision}'\npriority = {priority}\n{more}"
         )

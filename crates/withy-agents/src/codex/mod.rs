@@ -193,7 +193,8 @@ impl Codex {
     fn open_thread(&mut self, hook_state: Option<Value>, progress: &mut Progress) {
         self.has_hook = hook_state.is_some();
         let call = if self.task.session.is_some() { Call::ResumeThread } else { Call::StartThread };
-        let (task, profile) = (&self.task, self.profile.as_ref());
+        let task = &self.task;
+        let profile = self.profile.as_ref();
         progress.send(call.with(policy::thread(
             task,
             profile,

@@ -45,7 +45,8 @@ pub(super) fn prepare_inputs<'a>(
     cone: &'a Cone,
     included: SizeEstimate,
 ) -> Result<CreateInputs<'a>> {
-    let (directory, repo) = (&trees_dir_for(cx, repository)?, &repository.common_dir);
+    let directory = &trees_dir_for(cx, repository)?;
+    let repo = &repository.common_dir;
     if cone.is_whole()
         && let Some(spare) = find_spare(cx, repo, directory)
         && let Some(way) = spare.update_cost(&cx.git.in_git_dir(repo), base)

@@ -41,7 +41,9 @@ pub(crate) fn check_remove_direct(
             || (!turn_log.is_undone && turn_log.undoable().iter().any(Turn::has_changes))
     };
     if removal.discard && has_work(TurnLog::read(home, &record.id)?) {
-        let (name, handle, source) = (&record.name, record.handle(), record.source.display());
+        let name = &record.name;
+        let handle = record.handle();
+        let source = record.source.display();
         let message = format!("{name} was not discarded: its work is in {source} itself");
         return Err(Error::refused(Code::Direct, message).hint(hint![
             Verb::Apply.on(handle).with(Flag::Undo),
