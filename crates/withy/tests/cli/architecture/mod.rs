@@ -145,7 +145,6 @@ fn a_layer_uses_only_those_before_it() {
 }
 
 #[test]
-#[ignore = "three constructors are still in the facade"]
 fn the_methods_of_a_type_stand_together() {
     for name in LAYERED_CRATES {
         assert_none(name, &scattered_types(&read_crate(name)));
