@@ -35,7 +35,7 @@ pub struct Store {
     pub(crate) connection: Connection,
     is_in_transaction: Cell<bool>,
     /// A write of the open transaction has failed on a full or failing disk.
-    is_doomed: Cell<bool>,
+    must_roll_back: Cell<bool>,
     pub(crate) home: PathBuf,
     /// The identity of the database file when it was opened.
     file: Option<FileId>,
@@ -67,7 +67,7 @@ impl Store {
         Self {
             connection,
             is_in_transaction: Cell::default(),
-            is_doomed: Cell::default(),
+            must_roll_back: Cell::default(),
             home: home.into(),
             file: file_id(home),
             tables: OnceCell::new(),
@@ -150,8 +150,11 @@ impl Store {
         self.is_in_transaction.set(true);
         let value = body();
         self.is_in_transaction.set(false);
-        let value =
-            if self.is_doomed.take() { value.and(Err(Error::RolledBack.into())) } else { value };
+        let value = if self.must_roll_back.take() {
+            value.and(Err(Error::RolledBack.into()))
+        } else {
+            value
+        };
         let ended = if value.is_ok() { transaction.commit() } else { transaction.finish() };
         value.and_then(|value| Ok(ended.map(|()| value).map_err(Error::from)?))
     }
@@ -177,7 +180,7 @@ impl Store {
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
         let count = self.prepare(sql)?.execute(params).inspect_err(|error| {
             let is_disk = matches!(error.sqlite_error_code(), Some(DiskFull | SystemIoFailure));
-            self.is_doomed.set(is_disk && self.is_in_transaction.get());
+            self.must_roll_back.set(is_disk && self.is_in_transaction.get());
         })?;
         let has_changed = count > 0;
         if has_changed && !self.is_in_transaction.get() {
@@ -200,7 +203,8 @@ impl Store {
     fn prepare(&self, sql: &str) -> Result<CachedStatement<'_>> {
         // On a full or failing disk, SQLite rolls back either the statement or the transaction. If
         // the caller goes on after that error, only some of its writes would be committed.
-        if self.is_doomed.get() || (self.is_in_transaction.get() && self.connection.is_autocommit())
+        if self.must_roll_back.get()
+            || (self.is_in_transaction.get() && self.connection.is_autocommit())
         {
             return Err(Error::RolledBack);
         }

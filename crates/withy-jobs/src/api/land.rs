@@ -79,7 +79,7 @@ pub(crate) fn undo(
     tree: &TreeRecord,
     request: &UndoRequest,
 ) -> Result<ApplyResponse> {
-    let landing = apply::undo_expected(cx, tree, &request.expected)?;
+    let landing = apply::undo(cx, tree, &request.expected)?;
     Ok(ApplyResponse::new(tree, Some(landing), Vec::new()))
 }
 

@@ -77,12 +77,12 @@ pub(crate) fn remove(
     request: &RemoveRequest<'_>,
 ) -> Result<RemoveResponse> {
     if would_close(cx, tree, request) {
-        let (publication, removed) = remove::close_expected(cx, tree, &request.expected)?;
+        let (publication, removed) = remove::close(cx, tree, &request.expected)?;
         let mut response = respond(cx, tree, removed, Some(publication))?;
         response.remarks.push("it was closed instead, because `[close] enabled` is set".into());
         return Ok(response);
     }
-    let removed = remove::remove_expected(cx, tree, &request.options(), &request.expected)?;
+    let removed = remove::remove(cx, tree, &request.options(), &request.expected)?;
     let mut response = respond(cx, tree, removed, None)?;
     if request.discard
         && !response.deleted_branch
@@ -119,7 +119,7 @@ pub(crate) fn would_close(cx: &Context, tree: &TreeRecord, request: &RemoveReque
 
 /// Pushes a clean tree's history to origin, and removes the tree.
 pub(crate) fn close(cx: &Context, tree: &TreeRecord) -> Result<RemoveResponse> {
-    let (publication, removed) = remove::close(cx, tree)?;
+    let (publication, removed) = remove::close(cx, tree, &Expected::ANYTHING)?;
     respond(cx, tree, removed, Some(publication))
 }
 

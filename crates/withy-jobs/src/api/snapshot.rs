@@ -11,7 +11,7 @@ use withy_trees::{
 };
 
 use crate::context::Context;
-use crate::work::restore::{self, RestoreOptions};
+use crate::work::restore::{self, RestoreRequest};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SnapshotRequest {
@@ -101,7 +101,7 @@ pub(crate) fn snapshots(cx: &Context, tree: Option<&TreeRecord>) -> Result<Snaps
 pub(crate) fn restore(
     cx: &Context,
     tree: &TreeRecord,
-    request: &RestoreOptions,
+    request: &RestoreRequest,
     progress: impl Fn(&str),
 ) -> Result<RestoreResponse> {
     let restored = restore::restore(cx, tree, request, progress)?;

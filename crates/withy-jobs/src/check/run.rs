@@ -201,17 +201,17 @@ impl RunningCheck<'_> {
     /// Returns the directory in which the tree's job works. Refuses a link, which could lead to the
     /// source.
     fn dir(&self) -> Result<PathBuf> {
-        let subfolder = self.job.as_ref().map(|job| &job.spec.subfolder);
-        let Some(subfolder) = subfolder.filter(|subfolder| !subfolder.is_empty()) else {
+        let subdir = self.job.as_ref().map(|job| &job.spec.subdir);
+        let Some(subdir) = subdir.filter(|subdir| !subdir.is_empty()) else {
             return Ok(self.tree.path.clone());
         };
-        let cwd = self.tree.path.join(subfolder.as_path());
-        match Dir::open(&self.tree.path).and_then(|root| root.descend(subfolder)) {
+        let cwd = self.tree.path.join(subdir.as_path());
+        match Dir::open(&self.tree.path).and_then(|root| root.descend(subdir)) {
             Ok(_) => Ok(cwd),
             Err(error) => Err(Error::failed(
                 Code::NoFolder,
                 format!(
-                    "the job's directory {subfolder} is no longer a directory of its tree: {error}"
+                    "the job's directory {subdir} is no longer a directory of its tree: {error}"
                 ),
             )),
         }

@@ -30,7 +30,8 @@ pub(crate) struct Spec {
     /// The state of the source that a direct job was launched on.
     #[serde(default)]
     pub(crate) baseline: Option<Baseline>,
-    pub(crate) subfolder: Bytes,
+    #[serde(rename = "subfolder")]
+    pub(crate) subdir: Bytes,
     pub(crate) timeout: Option<Duration>,
     pub(crate) checkpoint: bool,
     pub(crate) cone: Cone,

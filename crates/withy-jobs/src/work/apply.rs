@@ -67,12 +67,8 @@ pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &ApplyRequest) -> Resu
     Ok(applied)
 }
 
-/// Like [`undo_apply`], if its fingerprint is `expected`.
-pub(crate) fn undo_expected(
-    cx: &Context,
-    tree: &TreeRecord,
-    expected: &Expected,
-) -> Result<Landing> {
+/// Takes back the tree's last apply, if its undo fingerprint is `expected`.
+pub(crate) fn undo(cx: &Context, tree: &TreeRecord, expected: &Expected) -> Result<Landing> {
     require_right_to_land(cx, tree)?;
     let lease = lease_ended(cx, tree)?;
     expected.verify("what an undo takes back", || cx.trees.undo_fingerprint(tree))?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use withy_store::{Name, TreeRecord};
 use withy_trees::{
-    Code, Created, Error, InRepo, Naming, RemoveOptions, Removed, Result, Verb, hint,
+    Code, Created, Error, Expected, InRepo, Naming, RemoveOptions, Removed, Result, Verb, hint,
 };
 
 use super::create::create_in;
@@ -90,7 +90,7 @@ pub(crate) fn remove_claude_worktree(
     removal.discard = tip.transpose()?.flatten().as_ref() == Some(&tree.base);
     // The servers that Claude Code has started in the tree live for as long as it does.
     removal.even_if_in_use = true;
-    Ok(Some((tree.clone(), remove(cx, tree, &removal)?)))
+    Ok(Some((tree.clone(), remove(cx, tree, &removal, &Expected::ANYTHING)?)))
 }
 
 fn is_number(text: &str) -> bool {

@@ -34,17 +34,9 @@ fn fingerprint_with_lease(cx: &Context, lease: &Lease, tree: &TreeRecord) -> Res
     Ok(Fingerprint::new(tree.id.as_str(), &(files, discard_closes(&cx.config, tree))))
 }
 
-/// Removes a tree. Its bytes are deleted in the background.
+/// Removes a tree, if its [`removal_fingerprint`] is `expected`. Its bytes are deleted in the
+/// background.
 pub(crate) fn remove(
-    cx: &Context,
-    tree: &TreeRecord,
-    removal: &RemoveOptions<'_>,
-) -> Result<Removed> {
-    remove_expected(cx, tree, removal, &Expected::ANYTHING)
-}
-
-/// Like [`remove`], if its [fingerprint](Self::removal_fingerprint) is `expected`.
-pub(crate) fn remove_expected(
     cx: &Context,
     tree: &TreeRecord,
     removal: &RemoveOptions<'_>,
@@ -114,12 +106,8 @@ pub(crate) fn preview_close(cx: &Context, tree: &TreeRecord) -> Result<Publicati
     cx.trees.preview_close(&lease_without_survivors(cx, tree)?)
 }
 
-pub(crate) fn close(cx: &Context, tree: &TreeRecord) -> Result<(Publication, Removed)> {
-    close_expected(cx, tree, &Expected::ANYTHING)
-}
-
-/// Like [`close`], if its [fingerprint](Self::removal_fingerprint) is `expected`.
-pub(crate) fn close_expected(
+/// Publishes a tree's work and removes the tree, if its [`removal_fingerprint`] is `expected`.
+pub(crate) fn close(
     cx: &Context,
     tree: &TreeRecord,
     expected: &Expected,

@@ -16,17 +16,17 @@ use crate::state::lease::{lease_ended, lease_without_survivors};
 
 /// How to restore a tree.
 #[derive(Debug, Clone, Default)]
-pub struct RestoreOptions {
+pub struct RestoreRequest {
     /// The snapshot to use, if not the tree's last.
     pub snapshot: Option<Id>,
     /// Create a new tree with this name, and leave the original as it is.
     pub fork_as: Option<Name>,
     pub no_setup: bool,
-    /// The tree's [`RestoreOptions::fingerprint`].
+    /// The tree's [`RestoreRequest::fingerprint`].
     pub expected: Expected,
 }
 
-impl RestoreOptions {
+impl RestoreRequest {
     /// Changes when `tree` is removed or restored, which decides whether a restore is a rewind.
     pub fn fingerprint(tree: &TreeRecord) -> Fingerprint {
         Fingerprint::new(tree.id.as_str(), &tree.state.is_gone().then_some([&tree.removal]))
@@ -41,7 +41,7 @@ pub(crate) fn snapshot(cx: &Context, tree: &TreeRecord, ignored: Ignored) -> Res
 pub(crate) fn restore(
     cx: &Context,
     tree: &TreeRecord,
-    options: &RestoreOptions,
+    options: &RestoreRequest,
     say: impl Fn(&str),
 ) -> Result<Restored> {
     let id = options.snapshot.as_ref();
@@ -81,7 +81,7 @@ pub(crate) fn restore(
         Some(name) => cx.trees.fork(tree, id, name, &set_up),
         None => {
             let lease = lease_without_survivors(cx, tree)?;
-            let now = || Ok(RestoreOptions::fingerprint(&cx.trees.record(&tree.id)?));
+            let now = || Ok(RestoreRequest::fingerprint(&cx.trees.record(&tree.id)?));
             options.expected.verify(tree.name.as_str(), now)?;
             moved.iter().try_for_each(|moved| cx.trees.move_to_clone(&lease, moved))?;
             cx.trees.restore(&lease, id, &set_up)

@@ -9,7 +9,7 @@ use withy_trees::{Code, Error, Lease, Result, Verb, hint};
 
 use super::location;
 use super::queue::enqueue;
-use super::restore::{RestoreOptions, restore};
+use super::restore::{RestoreRequest, restore};
 use crate::agent::attachment;
 use crate::agent::drives::resolve_drives;
 use crate::context::Context;
@@ -86,7 +86,7 @@ pub(crate) fn deliver_message(
     if !tree.state.is_gone() {
         return queue_message(cx, id, &job, message, prepare);
     }
-    let notes = restore(cx, tree, &RestoreOptions::default(), &say)?.notes;
+    let notes = restore(cx, tree, &RestoreRequest::default(), &say)?.notes;
     say(&format!("restored {}", tree.name));
     notes.remarks.iter().chain(&notes.warnings).for_each(|note| say(note));
     queue_message(cx, id, &job, message, prepare)

@@ -30,7 +30,7 @@ pub(crate) fn sparse_cone(
     let root = source.repository.root();
     let mut cone = BTreeSet::new();
     for given in directories {
-        let mut place = root.join(&source.subfolder);
+        let mut place = root.join(&source.subdir);
         for component in given.components() {
             match component {
                 Component::ParentDir => _ = place.pop(),

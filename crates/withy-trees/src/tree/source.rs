@@ -18,14 +18,14 @@ pub const SETUP_SCRIPT: &str = ".withy/setup.sh";
 pub struct Source {
     pub repository: Repository,
     /// The directory where the command was started, relative to the checkout.
-    pub subfolder: PathBuf,
+    pub subdir: PathBuf,
     /// Its HEAD when it was discovered, if the discovery returned that.
     pub(crate) head: Option<Resolved>,
 }
 
 impl Source {
     pub(crate) fn at_root(repository: Repository) -> Self {
-        Self { repository, subfolder: PathBuf::new(), head: None }
+        Self { repository, subdir: PathBuf::new(), head: None }
     }
 }
 
@@ -46,8 +46,8 @@ pub(crate) fn discover(git: &Git, directory: &Path) -> Result<Source> {
         })?;
     let (repository, head) = git.discover_with_head(&directory)?;
     let inside = repository.work_tree.as_ref().and_then(|root| directory.strip_prefix(root).ok());
-    let subfolder = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));
-    Ok(Source { subfolder: subfolder.into(), repository, head })
+    let subdir = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));
+    Ok(Source { subdir: subdir.into(), repository, head })
 }
 
 /// Resolves `base`, or by default the source's HEAD, to a commit.

@@ -5,7 +5,7 @@ use withy_jobs::{CheckState, Compared, Result};
 use withy_store::Id;
 
 use super::Context;
-use crate::term::summary::{duration, status_style, usage_text};
+use crate::term::summary::{duration, status_style, usage_with_unit};
 use crate::term::table::{Cell, table};
 use crate::term::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Text, WARNING, count};
 
@@ -82,8 +82,7 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
         }
     };
     let time = job.and_then(|job| job.totals.seconds).map(duration);
-    let tokens =
-        job.and_then(|job| job.totals.usage).map(|it| usage_text(it).replace(" tokens", ""));
+    let tokens = job.and_then(|job| job.totals.usage).map(|usage| usage_with_unit(usage, ""));
     vec![
         (DIM, one.rank.to_string()),
         (BOLD, entry.name.to_string()),

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use withy_jobs::{RestoreOptions, Result};
+use withy_jobs::{RestoreRequest, Result};
 use withy_store::{Id, Name};
 use withy_trees::{Exported, format_paths};
 
@@ -36,11 +36,11 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if let Some(to) = &args.to {
         return export(context, service.export(&original, args.snapshot.as_ref(), to)?);
     }
-    let request = RestoreOptions {
+    let request = RestoreRequest {
         snapshot: args.snapshot,
         fork_as: args.new_name,
         no_setup: args.no_setup,
-        ..RestoreOptions::default()
+        ..RestoreRequest::default()
     };
     let restore = || service.restore(&original, &request, |step| term::say(step));
     let restored = context.with_trust_prompt(Some(&original.source), restore)?;

@@ -137,11 +137,16 @@ pub(crate) fn cost(totals: Totals) -> String {
 }
 
 pub(crate) fn usage_text(usage: Usage) -> String {
+    usage_with_unit(usage, " tokens")
+}
+
+/// Like [`usage_text`], for a table whose heading may already name the unit.
+pub(crate) fn usage_with_unit(usage: Usage, unit: &str) -> String {
     let Usage { input_tokens, output_tokens, cost_usd, partial, partial_cost, .. } = usage;
     let partial = if partial { " [partial]" } else { "" };
     let partial_cost = if partial_cost { " [partial]" } else { "" };
     let money = cost_usd.map(|usd| format!(", ${usd:.2}{partial_cost}")).unwrap_or_default();
-    format!("{input_tokens} tokens in, {output_tokens} out{partial}{money}")
+    format!("{input_tokens}{unit} in, {output_tokens} out{partial}{money}")
 }
 
 /// Describes why a job is queued, to follow "it waits".

@@ -17,7 +17,7 @@ use crate::api::snapshot::{self, RestoreResponse, SnapshotEntry, SnapshotList, S
 use crate::api::trees::{self, CreateRequest};
 use crate::work::apply::ApplyRequest;
 use crate::work::pull_request::{PrRequest, PullRequest};
-use crate::work::restore::{self, RestoreOptions};
+use crate::work::restore::{self, RestoreRequest};
 use crate::work::sync::{self, SyncReport, SyncRequest};
 use crate::work::{adopt, create, exec, remove};
 
@@ -55,7 +55,7 @@ impl Service {
     pub fn restore(
         &self,
         tree: &TreeRecord,
-        request: &RestoreOptions,
+        request: &RestoreRequest,
         progress: impl Fn(&str),
     ) -> Result<RestoreResponse> {
         snapshot::restore(&self.cx, tree, request, progress)

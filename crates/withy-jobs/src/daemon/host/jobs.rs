@@ -46,7 +46,7 @@ pub(super) fn find_repository_for_sender(
     for path in paths {
         let path = expand_home(path, cx.caller.environment.home());
         let source = match cx.trees.discover(&path) {
-            Ok(source) if source.subfolder.as_os_str().is_empty() => source,
+            Ok(source) if source.subdir.as_os_str().is_empty() => source,
             Ok(_) => {
                 misses.push(format!("{} is not the top of a repository", path.display()));
                 continue;

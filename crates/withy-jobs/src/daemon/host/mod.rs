@@ -23,7 +23,7 @@ use crate::state::authority::require_user;
 use crate::state::transitions::has_ended;
 use crate::work::approval::{self, Answer};
 use crate::work::recover::recover;
-use crate::work::restore::{RestoreOptions, restore};
+use crate::work::restore::{RestoreRequest, restore};
 use crate::work::stop::finish_stop;
 use jobs::{
     find_repository_for_sender, receive_message, require_own_home, resolve_agents_for_sender,
@@ -155,7 +155,7 @@ impl Session<'_> {
             restore(
                 cx,
                 &tree,
-                &RestoreOptions { no_setup: true, ..RestoreOptions::default() },
+                &RestoreRequest { no_setup: true, ..RestoreRequest::default() },
                 |_| (),
             )?;
         }

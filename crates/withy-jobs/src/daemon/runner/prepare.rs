@@ -193,16 +193,16 @@ impl Runner<'_> {
 
     /// The directory of the tree that matches the one in which the job was submitted.
     fn working_dir(&mut self, tree: &TreeRecord) -> Result<PathBuf> {
-        let subfolder = &self.spec.subfolder;
-        if subfolder.is_empty() {
+        let subdir = &self.spec.subdir;
+        if subdir.is_empty() {
             return Ok(tree.path.clone());
         }
-        let cwd = tree.path.join(subfolder.as_path());
+        let cwd = tree.path.join(subdir.as_path());
         let root = Dir::open(&tree.path).at("open", &tree.path)?;
-        if root.try_descend(subfolder).at("open", &cwd)?.is_none() {
-            root.create_path(subfolder).at("create", &cwd)?;
+        if root.try_descend(subdir).at("open", &cwd)?.is_none() {
+            root.create_path(subdir).at("create", &cwd)?;
             self.logs.say(format!(
-                "the base has no directory {subfolder}, so the job starts in an empty one"
+                "the base has no directory {subdir}, so the job starts in an empty one"
             ));
         }
         Ok(cwd)

@@ -118,11 +118,19 @@ pub(super) fn plan_direct(
     naming: &Naming,
     check: Option<CheckPlan>,
 ) -> Result<StartPoint> {
-    let dirt = Some(trees.uncommitted_changes(&source.repository)?);
+    let uncommitted = Some(trees.uncommitted_changes(&source.repository)?);
     let base = trees.resolve_base(&source, None)?;
     let site = trees.repo_layout(&source.repository)?;
     let unsaved = trees.find_unsaved(&source.repository, &base)?;
     let new = NewTree::direct(source, base, naming.clone());
     let tree = TreePlan { new, setup: None, notes: Vec::new() };
-    Ok(StartPoint { tree, site, included: None, dirt, unsaved, check, location: Location::Local })
+    Ok(StartPoint {
+        tree,
+        site,
+        included: None,
+        uncommitted,
+        unsaved,
+        check,
+        location: Location::Local,
+    })
 }

@@ -61,7 +61,7 @@ pub struct StartPoint {
     pub(super) included: Option<FrozenIncludes>,
     pub(super) check: Option<CheckPlan>,
     /// Set for a direct job.
-    pub(super) dirt: Option<UncommittedChanges>,
+    pub(super) uncommitted: Option<UncommittedChanges>,
     pub(super) unsaved: Unsaved,
     pub(super) location: Location,
 }
@@ -107,16 +107,16 @@ impl StartPoint {
     /// Returns the uncommitted paths that a direct job would work on, in the format of `git status
     /// --short`.
     pub fn uncommitted_changes(&self) -> &[String] {
-        self.dirt.as_ref().map_or(&[], |dirt| &dirt.lines)
+        self.uncommitted.as_ref().map_or(&[], |uncommitted| &uncommitted.lines)
     }
 
     /// Fills in the parts of `spec` that depend on the repository.
     pub(super) fn complete(&self, spec: &mut Spec) {
         let TreePlan { new, setup, .. } = &self.tree;
         spec.check = self.check.clone();
-        spec.subfolder = new.source.subfolder.as_path().into();
+        spec.subdir = new.source.subdir.as_path().into();
         (spec.cone, spec.setup) = (new.cone.clone(), setup.clone());
-        spec.baseline = self.dirt.as_ref().map(|dirt| dirt.baseline);
+        spec.baseline = self.uncommitted.as_ref().map(|uncommitted| uncommitted.baseline);
     }
 }
 
@@ -241,7 +241,7 @@ fn plan_start(
         tree,
         included: Some(included),
         check,
-        dirt: None,
+        uncommitted: None,
         unsaved: Unsaved::default(),
         location: Location::Local,
     })
@@ -251,7 +251,7 @@ fn plan_start(
 fn discover_sources(cx: &Context, launch: &Launch) -> Result<Vec<(PathBuf, Result<Source>)>> {
     if launch.repos.is_empty() {
         let source = cx.source(None)?;
-        return Ok(vec![(source.repository.root().join(&source.subfolder), Ok(source))]);
+        return Ok(vec![(source.repository.root().join(&source.subdir), Ok(source))]);
     }
     cx.trees.git().check_version()?;
     let dirs: Vec<_> = launch.repos.iter().map(|dir| cx.absolute(dir)).collect();

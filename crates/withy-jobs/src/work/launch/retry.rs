@@ -54,7 +54,7 @@ pub(crate) fn plan_retry(cx: &Context, tree: &TreeRecord) -> Result<Plan> {
     if matches!(launch.work, Work::Task(_)) {
         launch.agents = vec![agent.into()];
     }
-    launch.repos = vec![tree.source.join(job.spec.subfolder.as_path()).as_path().into()];
+    launch.repos = vec![tree.source.join(job.spec.subdir.as_path()).as_path().into()];
     launch.attempts = 1;
     let keeps_base = tree.has_base() && !launch.direct;
     if keeps_base {

@@ -37,7 +37,7 @@ pub(super) fn specs(
             baseline: None,
             timeout: launch.timeout,
             checkpoint: launch.checkpoint,
-            subfolder: Default::default(),
+            subdir: Default::default(),
             cone: Default::default(),
             setup: None,
             check: None,

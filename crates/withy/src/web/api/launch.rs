@@ -117,7 +117,8 @@ struct PlannedSource {
     /// How many uncommitted paths stay out of its trees, if that is known.
     left_behind: Option<usize>,
     /// The uncommitted paths that a direct job would work on.
-    dirt: Vec<String>,
+    #[serde(rename = "dirt")]
+    uncommitted: Vec<String>,
     /// The paths that no snapshot would hold. A direct job needs them in `accept_loss`.
     unsaved: Vec<String>,
     notes: Vec<String>,
@@ -259,7 +260,7 @@ impl PlanEntry {
                     repo: root.display().to_string(),
                     base: start.as_ref().ok().map(|start| start.base().to_string()),
                     left_behind,
-                    dirt: start
+                    uncommitted: start
                         .iter()
                         .flat_map(|start| start.uncommitted_changes())
                         .cloned()

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{
     CreateRequest, Entry, Error, Hint, ListRequest, Placement, RemovalPreview, RemoveRequest,
-    RemoveResponse, RestoreOptions, Result, SnapshotEntry, SnapshotRequest,
+    RemoveResponse, RestoreRequest, Result, SnapshotEntry, SnapshotRequest,
 };
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Expected, Fingerprint, Notes, Preview, format_paths};
@@ -181,7 +181,7 @@ fn remove(call: &Call, body: RemoveBody, discard: bool) -> Result<RemoveResponse
 
 fn restore(call: &Call, body: RestoreBody) -> Result<Noted> {
     let RestoreBody { snapshot, fork_as, no_setup, expect } = body;
-    let request = RestoreOptions { snapshot, fork_as, no_setup, expected: expect };
+    let request = RestoreRequest { snapshot, fork_as, no_setup, expected: expect };
     let restored = call.service.restore(&call.tree()?, &request, |_| ())?;
     let lacking: Vec<_> = restored.lacking.into_iter().map(|dropped| dropped.path).collect();
     let lacking = (!lacking.is_empty())

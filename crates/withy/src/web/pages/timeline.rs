@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Entry, Hint, RestoreOptions, Result, SnapshotEntry, SnapshotList};
+use withy_jobs::{Entry, Hint, RestoreRequest, Result, SnapshotEntry, SnapshotList};
 use withy_trees::{Fingerprint, Reason};
 
 use super::widgets::{action, advice, ago, api, empty, error, expiry};
@@ -12,7 +12,7 @@ use crate::term::count;
 
 pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
     // First, so that it is never newer than the entry.
-    let shown = RestoreOptions::fingerprint(&call.tree()?);
+    let shown = RestoreRequest::fingerprint(&call.tree()?);
     let entry = call.entry()?;
     let is_idle = entry.job.as_ref().is_none_or(|job| job.status.has_ended());
     let SnapshotList { snapshots, errors, .. } = call.service.snapshots(Some(&call.tree()?))?;
