@@ -160,6 +160,7 @@ fn the_methods_of_a_type_stand_together() {
     assert_eq!(found("low", MAX_FILES_PER_TYPE, inherent), 1);
     assert_eq!(found("high", 1, inherent), 1);
     assert_eq!(found("high", 1, "impl<T> Clone for A<T> {} fn f() -> impl Clone {}"), 0);
+    assert_eq!(found("high", 1, "fn f(a: &[impl A<u8>]) {}"), 0);
 }
 
 #[test]

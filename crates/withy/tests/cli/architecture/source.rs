@@ -112,7 +112,7 @@ impl SourceFile {
                     self.literals.push(literal.to_string());
                     after
                 }
-                ("impl", ..) if starts_item(&tokens[..tokens.len() - rest.len()]) => {
+                ("impl", ..) if starts_item(&tokens[..tokens.len() - rest.len()], after) => {
                     self.implemented_types.extend(inherent_type(after));
                     after
                 }
@@ -177,11 +177,12 @@ fn ends_item(token: &TokenTree) -> bool {
         || matches!(token, TokenTree::Group(it) if it.delimiter() == Delimiter::Brace)
 }
 
-/// Whether an item can start after `before`. If not, an `impl` there is a type.
-fn starts_item(before: &[TokenTree]) -> bool {
+/// Whether an `impl` between `before` and `after` starts an item. If not, it is a type.
+fn starts_item(before: &[TokenTree], after: &[TokenTree]) -> bool {
     let is_attribute =
         |token: &_| matches!(token, TokenTree::Group(it) if it.delimiter() == Delimiter::Bracket);
     before.last().is_none_or(|last| ends_item(last) || is_attribute(last))
+        && after.iter().any(ends_item)
 }
 
 /// The type that follows an `impl`, unless the block implements a trait.
