@@ -4,12 +4,14 @@
 //! saved.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use rayon::prelude::*;
+use serde::Deserialize;
 use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
-use withy_store::TreeRecord;
+use withy_store::{Store, TreeRecord};
 
 use super::inventory::{Inventory, Skip, read_inventory};
 use super::object_store::{Digest, ObjectStore};
@@ -32,8 +34,27 @@ pub(super) fn inventory_of_source(
     let names = Dir::open(source.git_data.git_dir()).and_then(|dir| dir.names());
     let names = names.at("read", source.git_data.git_dir())?.into_iter();
     let shared = names.filter(|name| !is_its_own(name)).collect();
-    let skip = Skip { in_tree: Some(&git_link()), in_git_dir: Some(&shared) };
+    let mut not_files = git_link();
+    not_files.extend(trash_in(&cx.store, &source.path)?);
+    let skip = Skip { in_tree: Some(&not_files), in_git_dir: Some(&shared) };
     read_inventory(cx, record, &source.checkout(), skip, object_store)
+}
+
+/// Lists the removed trees that wait for deletion inside `checkout`, relative to it. They have
+/// snapshots of their own, and may vanish at any moment.
+fn trash_in(store: &Store, checkout: &Path) -> Result<Vec<Bytes>> {
+    #[derive(Deserialize)]
+    struct Trash {
+        #[serde(rename = "folder")]
+        path: Bytes,
+    }
+    let mut inside = Vec::new();
+    for tree in store.trees_with_trash()? {
+        for trash in store.trash_of::<Trash>(&tree)? {
+            inside.extend(trash.path.as_path().strip_prefix(checkout).map(Bytes::from));
+        }
+    }
+    Ok(inside)
 }
 
 /// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is

@@ -177,6 +177,24 @@ fn other_worktrees_inside_stay_as_they_are_and_all_else_is_named() {
 }
 
 #[test]
+fn the_trash_of_a_tree_inside_is_no_part_of_the_checkout() {
+    let world = World::with_gates();
+    let _chores = world.block_chores();
+    world.sh("echo trees >> .gitignore; git commit -qam ignore; git worktree add -q trees/old
+         withy adopt trees/old; withy rm old");
+    world.job("here", "-d --direct", "touch work; hold go").ok();
+    world.held_at("go");
+    assert!(world.sh("ls -A trees").starts_with(".trash-"));
+    world.withy("gc --yes").ok();
+    assert_eq!(world.sh("ls -A trees"), "");
+    world.open_gate("go");
+    world.withy("wait here").ok();
+
+    world.withy("apply here --undo").ok();
+    assert_eq!(world.sh("ls -A trees"), "");
+}
+
+#[test]
 fn a_turn_whose_end_cannot_be_saved_fails_and_later_edits_are_not_its_own() {
     let world = World::new();
     let script = "echo work > README.md; mkdir -p $(printf 'deep/%.0s' {1..260})";
