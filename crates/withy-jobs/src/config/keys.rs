@@ -92,7 +92,11 @@ mod tests {
     #[test]
     fn the_list_has_every_key_and_the_parser_takes_every_default() {
         let known = known(Path::new("/home"));
-        let listed: BTreeSet<_> = known.iter().map(|known| known.key.to_owned()).collect();
+        let mut listed: BTreeSet<_> = known.iter().map(|known| known.key.to_owned()).collect();
+        // Only test builds have this key, so the manual does not list it.
+        if cfg!(feature = "local-transport") {
+            listed.insert("hosts.*.local".into());
+        }
         assert_eq!(listed, parsed_keys("").into_iter().collect());
 
         let plain = known.iter().filter(|it| !it.default.is_null() && !it.key.contains('*'));

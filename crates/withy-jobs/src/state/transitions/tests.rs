@@ -118,7 +118,7 @@ fn a_refusal_says_why() {
 }
 
 #[test]
-fn replaying_the_feed_gives_the_statuses_and_a_refusal_changes_nothing() {
+fn slow_replaying_the_feed_gives_the_statuses_and_a_refusal_changes_nothing() {
     let transitions = all_transitions();
     for seed in 0..8 {
         let mut random = fastrand::Rng::with_seed(seed);

@@ -150,7 +150,7 @@ fn slow_an_agents_limit_holds_and_neither_an_approval_nor_a_lease_takes_a_slot()
 }
 
 #[test]
-fn a_carried_base_outlasts_the_queue_and_a_tree_that_was_never_made_is_collected() {
+fn slow_a_carried_base_outlasts_the_queue_and_a_tree_that_was_never_made_is_collected() {
     let world = with_limit(1);
     world.convoy("--name first", HOLD);
     world.held_at("first");

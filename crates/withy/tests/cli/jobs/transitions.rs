@@ -10,7 +10,7 @@ fn is_stopping(world: &World) -> bool {
 }
 
 #[test]
-fn a_stop_at_each_step_before_the_start_keeps_the_program_from_running() {
+fn slow_a_stop_at_each_step_before_the_start_keeps_the_program_from_running() {
     for point in ["keeper.dispatched", "runner.claimed"] {
         let (world, mut stop) = (World::new(), None);
         let run = world.interleave(&format!("run --name one -- {TOUCH}"), point, || {

@@ -68,7 +68,7 @@ fn work_that_the_tree_takes_back_leaves_the_source_too() {
 }
 
 #[test]
-fn work_that_has_left_the_source_comes_again() {
+fn slow_work_that_has_left_the_source_comes_again() {
     let edit = "sed -i s/9/mine/ src/lib.txt; git commit -qam mine";
     for (options, discard) in [
         ("", format!("git reset -q --hard; git clean -fq; {edit}")),

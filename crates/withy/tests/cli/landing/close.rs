@@ -47,7 +47,7 @@ fn it_must_be_enabled_and_needs_an_origin() {
 }
 
 #[test]
-fn carried_changes_are_never_published() {
+fn slow_carried_changes_are_never_published() {
     let world = Closing::new();
     world.write("app/draft", "private\n");
     world.job("work", "--carry", "echo new > new").ok();
@@ -82,7 +82,7 @@ fn it_reports_then_publishes_the_tip_and_what_was_abandoned() {
 }
 
 #[test]
-fn commits_on_a_branch_that_the_agent_made_are_published() {
+fn slow_commits_on_a_branch_that_the_agent_made_are_published() {
     let world = Closing::new();
     world.tree("work", &format!("git switch -qc feature; {COMMIT}"));
     world.withy("close work --yes").ok();

@@ -196,7 +196,7 @@ fn no_ref_leads_to_what_the_user_has_not_committed() {
 }
 
 #[test]
-fn the_refs_of_earlier_versions_are_converted() {
+fn slow_the_refs_of_earlier_versions_are_converted() {
     let world = with_origin();
     let path = world.tree("work", WORK);
     let before = world.describe_tree(&path);

@@ -232,7 +232,7 @@ fn a_socket_is_dropped_and_named() {
 }
 
 #[test]
-fn an_edit_from_the_second_of_the_last_add_stays_visible_to_git() {
+fn slow_an_edit_from_the_second_of_the_last_add_stays_visible_to_git() {
     let world = World::new();
     world.sh("git config core.trustctime false; git config core.checkStat minimal");
     let path = world.round_trip(
@@ -243,7 +243,7 @@ fn an_edit_from_the_second_of_the_last_add_stays_visible_to_git() {
 }
 
 #[test]
-fn a_path_that_is_too_long_for_the_kernel_comes_back() {
+fn slow_a_path_that_is_too_long_for_the_kernel_comes_back() {
     let world = World::new();
     let descend =
         "name=$(printf 'n%.0s' {1..200}); for _ in {1..30}; do mkdir -p $name; cd $name; done";

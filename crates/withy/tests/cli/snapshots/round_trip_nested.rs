@@ -21,7 +21,7 @@ fn with_submodules() -> World {
 }
 
 #[test]
-fn dirty_and_unpushed_submodules_come_back() {
+fn slow_dirty_and_unpushed_submodules_come_back() {
     let world = with_submodules();
     let path = world.round_trip(SUBMODULE_WORK);
     let ask = "git fsck --no-dangling; git log -1 --format=%s; git show :file stash:file";

@@ -160,7 +160,7 @@ fn damage(world: &World, command: &str) {
 }
 
 #[test]
-fn a_damaged_snapshot_restores_nothing() {
+fn slow_a_damaged_snapshot_restores_nothing() {
     let world = World::new();
     let path = world.tree("work", "head -c 64k /dev/urandom > data");
     let before = world.describe_tree(&path);

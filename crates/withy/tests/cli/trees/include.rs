@@ -245,7 +245,7 @@ fn a_home_inside_the_source_is_never_copied() {
 }
 
 #[test]
-fn a_queued_job_gets_the_files_of_its_launch() {
+fn slow_a_queued_job_gets_the_files_of_its_launch() {
     let world = World::with_gates();
     world.configure("[jobs]\nlimit = 1");
     world.sh(

@@ -18,7 +18,7 @@ fn trees_that_are_made_at_once_get_ports_of_their_own() {
 }
 
 #[test]
-fn a_restored_tree_keeps_its_ports_unless_one_is_in_use() {
+fn slow_a_restored_tree_keeps_its_ports_unless_one_is_in_use() {
     let world = World::new();
     world.job("work", "", "echo $WITHY_PORT > port").ok();
     let first = port(&world, "work");

@@ -105,7 +105,7 @@ fn a_daemon_ends_with_the_script() {
 }
 
 #[test]
-fn ctrl_c_stop_and_a_kill_end_all_of_the_script_and_leave_the_tree() {
+fn slow_ctrl_c_stop_and_a_kill_end_all_of_the_script_and_leave_the_tree() {
     for way in ["interrupt", "stop", "kill"] {
         let world = with_script(&format!("touch begun; {DAEMON}; exec hold script"));
         let started =
