@@ -84,7 +84,7 @@ fn full_access_writes_anywhere_but_is_refused_to_root() {
     let run = world.supervise(turn, Supervisor::Deny);
     if world.path("home").metadata().unwrap().uid() == 0 {
         assert!(run.failure().message.contains("cannot be used with root"), "{run:#?}");
-        assert!(run.failure().hint.as_ref().unwrap().contains("--allow shell"));
+        assert!(run.failure().hint.as_ref().unwrap().contains("allow rule `shell`"));
     } else {
         assert_eq!(run.succeeded().asked(), []);
         assert!(world.has("outside"));
