@@ -1,7 +1,7 @@
 // Apply lands the diff that is on the page, and a template's edit replaces the text that it began from.
 
 import assert from "node:assert/strict";
-import { audit, browse, entry, origin, press, sees, sh } from "./browser.js";
+import { audit, browse, click, entry, origin, press, sees, sh } from "./browser.js";
 
 await browse(async (page, errors) => {
   const dialog = page.getByRole("dialog");
@@ -26,7 +26,7 @@ await browse(async (page, errors) => {
   await sees(page.locator(".code.ins"), "third");
   await Promise.all([
     page.waitForResponse((it) => it.status() === 409),
-    page.locator("dialog form:not([aria-busy])").getByRole("button", { name: "Apply" }).click(),
+    click(page.locator("dialog form:not([aria-busy])").getByRole("button", { name: "Apply" })),
   ]);
   await sees(dialog, "its diff has changed since it was shown");
   assert.match(errors.pop(), /409/);
@@ -49,7 +49,7 @@ await browse(async (page, errors) => {
 
   sh("withy template add tidy Tidy");
   await page.goto(`${origin}/launch`);
-  await page.locator("#templates summary", { hasText: "tidy" }).click();
+  await click(page.locator("#templates summary", { hasText: "tidy" }));
   const text = page.getByLabel("Text of tidy");
   await text.fill("Mine");
   sh("withy template add tidy Theirs --replace; withy template add other Other");

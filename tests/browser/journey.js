@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { audit, browse, entry, follow, origin, press, sees, sh } from "./browser.js";
+import { audit, browse, click, entry, follow, origin, press, sees, sh } from "./browser.js";
 
 const TASK = `Renew the README
 ESCALATE: touch $WORLD/approved
@@ -29,7 +29,7 @@ await browse(async (page, errors) => {
   await page.getByLabel("Check", { exact: true }).fill("grep new README.md");
   await page.getByLabel("Base").focus();
   await page.locator("#bases [value=next]").waitFor({ state: "attached" });
-  await page.getByText("More settings").click();
+  await click(page.getByText("More settings"));
   await page.getByLabel("Name", { exact: true }).fill("renew");
   await press(page, "Review and launch…");
   await sees(dialog, sh("git rev-parse HEAD").slice(0, 10));
@@ -65,7 +65,7 @@ await browse(async (page, errors) => {
   assert.equal(await page.locator("[id^=diff-]").getAttribute("data-loaded"), shown);
   await follow(page, "Side by side");
   await page.locator(".comment").waitFor();
-  await page.locator("[data-side=after]").click();
+  await click(page.locator("[data-side=after]"));
   await page.keyboard.type("Shout it.\nRUN: echo NEW new > README.md\nSAY: turn {tasks}");
   await sees(page, "2 comments");
   await audit(page);
@@ -106,13 +106,9 @@ await browse(async (page, errors) => {
   await press(dialog, "Remove");
   await sees(page, "No trees yet");
   assert(!existsSync(path));
-  await page.getByRole("link", { name: "Restorable" }).click();
+  await click(page.getByRole("link", { name: "Restorable" }));
   // The list is empty as soon as the restore has begun.
-  const restored = page.waitForResponse((response) => response.url().endsWith("/restore"));
-  await press(page, "Restore");
-  await restored;
+  await Promise.all([page.waitForResponse(/\/restore$/), press(page, "Restore")]);
   await sees(page, "Nothing to restore");
-  // The tree leaves that list when its restore begins, and is in place when the restore ends.
-  sh(`timeout 60 sh -c 'until test -e ${path}; do sleep 0.05; done'`);
   assert.equal(sh(`cat ${path}/README.md ${path}/.env`), "NEW new\nsecret");
 });

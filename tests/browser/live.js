@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { browse, entry, origin, press, sees, sh } from "./browser.js";
+import { browse, click, entry, origin, press, sees, sh } from "./browser.js";
 
 await browse(async (page, errors) => {
   // More tabs than a browser has connections; the first one, which listens for all, then leaves.
@@ -53,14 +53,14 @@ await browse(async (page, errors) => {
 
   // A refusal leads with what to do.
   await page.getByLabel("Base").fill("no-such-base");
-  await page.getByText("More settings").click();
+  await click(page.getByText("More settings"));
   await page.getByLabel("Timeout of a turn").fill("soon");
   await press(page, "Review and launch…");
   await sees(page.locator("[role=alert] .lead"), "write it as in 90s or 2h");
   assert.match(errors.pop(), /status of 400/);
 
   const quit = async (choice) => {
-    await page.getByLabel("Settings and more").click();
+    await click(page.getByLabel("Settings and more"));
     await press(page, "Quit…");
     await sees(page.getByRole("dialog"), /^Running1$/);
     await press(page, choice);

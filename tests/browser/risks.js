@@ -1,7 +1,7 @@
 // A failed check, and a file that no snapshot can hold, each take a word of the user's own.
 
 import assert from "node:assert/strict";
-import { audit, browse, entry, origin, press, sees, sh } from "./browser.js";
+import { audit, browse, click, entry, origin, press, sees, sh } from "./browser.js";
 
 await browse(async (page, errors) => {
   const dialog = page.getByRole("dialog");
@@ -38,7 +38,7 @@ await browse(async (page, errors) => {
   sh("head -c 5K /dev/urandom > 'my db.log'");
   await page.goto(`${origin}/launch`);
   await page.getByLabel("Task", { exact: true }).fill("RUN: rm 'my db.log'");
-  await page.getByText("Direct, in the checkout").click();
+  await click(page.getByText("Direct, in the checkout"));
   await press(page, "Review and launch…");
   await press(dialog, "Launch 1 job");
   await audit(page);
@@ -54,7 +54,7 @@ await browse(async (page, errors) => {
   await press(page, "Send");
   await refused("exceed the snapshot budget");
   await press(page, "Dismiss");
-  await page.getByText("Options").click();
+  await click(page.getByText("Options"));
   await page.getByLabel("Files that it may destroy").fill("new.log");
   await Promise.all([page.waitForResponse(/\/send$/), press(page, "Send")]);
   assert.equal(sh(`withy wait ${job} > /dev/null; find . -name '*.log'`), "");

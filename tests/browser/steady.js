@@ -1,7 +1,7 @@
 // A click lands on what the user aimed at, or on nothing.
 
 import assert from "node:assert/strict";
-import { browse, entry, origin, press, sees, sh } from "./browser.js";
+import { browse, click, entry, origin, press, sees, sh } from "./browser.js";
 
 const waiting = () => JSON.parse(sh("withy approvals --json"));
 
@@ -33,9 +33,14 @@ await browse(async (page) => {
 
   // Elsewhere a button may move, and then takes no click until the user has had a look.
   sh("for it in lower upper; do withy new $it; withy rm $it; done");
-  await page.goto(`${origin}/trees?gone=true`);
-  await sees(page, "used by Withy");
   const restore = page.getByRole("button", { name: "Restore", exact: true });
+  // The disk use comes late, into a space that is kept for it.
+  const asked = new Promise((resolve) => page.route("**/parts/disk*", resolve, { times: 1 }));
+  await page.goto(`${origin}/trees?gone=true`);
+  const early = await restore.first().boundingBox();
+  await (await asked).continue();
+  await sees(page, "used by Withy");
+  assert.deepEqual(await restore.first().boundingBox(), early);
   await restore.first().hover();
   sh("withy restore upper");
   await page.getByRole("link", { name: "upper" }).waitFor({ state: "detached" });
@@ -44,6 +49,6 @@ await browse(async (page) => {
   await sees(page, "this button has just moved here");
   assert.equal(posts.length, 1);
   assert.equal(entry("lower").tree, "removed");
-  await restore.click();
+  await click(restore);
   await sees(page, "Nothing to restore");
 });

@@ -2,18 +2,18 @@
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { browse, entry, follow, origin, press, sees, sh } from "./browser.js";
+import { browse, click, entry, follow, origin, press, sees, sh } from "./browser.js";
 
 await browse(async (page) => {
   const dialog = page.getByRole("dialog");
   await page.keyboard.press("n");
-  await page.getByText("New template").click();
+  await click(page.getByText("New template"));
   await page.getByLabel("Template name").fill("tidy");
   await page.getByLabel("Text", { exact: true }).fill("Tidy up");
   await press(page, "Save the template");
   await page.getByLabel("Fill in a template").selectOption("tidy");
   assert.equal(await page.getByLabel("Task", { exact: true }).inputValue(), "Tidy up");
-  await page.getByText("New group").click();
+  await click(page.getByText("New group"));
   await page.getByLabel("Group name").fill("both");
   await page.getByLabel("Repositories to add").fill("../one\n\n ../two \n");
   await press(page, "Make the group");
@@ -40,13 +40,13 @@ await browse(async (page) => {
     sh("for it in one two; do git -C ../$it log -1 --format=%s; done"),
     "Say more\nSay more",
   );
-  await page.getByText("More", { exact: true }).click();
+  await click(page.getByText("More", { exact: true }));
   await press(page, "Discard…");
   await dialog.getByRole("checkbox").first().check();
   await press(dialog, "Discard the others");
   await sees(page, "Discarded.");
   assert.equal(JSON.parse(sh("withy ls --json")).length, 1);
-  await page.getByText("More", { exact: true }).click();
+  await click(page.getByText("More", { exact: true }));
   await follow(page, "Reuse for a new launch");
   assert.equal(
     await page.getByLabel("Command", { exact: true }).inputValue(),
@@ -68,7 +68,7 @@ await browse(async (page) => {
   await sees(page, "The tree is as it was then.");
   assert.equal(sh(`cat ${path}/work`), "early");
   const saved = page.locator("li.snapshot", { hasText: /Before/ });
-  await saved.getByText("Fork", { exact: true }).click();
+  await click(saved.getByText("Fork", { exact: true }));
   await press(saved, "Make the fork");
   await sees(page.locator("h1"), "mine-fork");
   const fork = entry("mine-fork").path;
