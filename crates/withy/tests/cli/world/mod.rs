@@ -163,12 +163,23 @@ impl World {
     /// Waits until the keeper has exited, and so all background work has ended.
     #[track_caller]
     pub(crate) fn await_quiet(&self) {
-        until("the keeper has left", || self.is_quiet());
+        assert!(self.becomes_quiet(), "gave up waiting until the keeper has left");
+    }
+
+    /// The keeper waits for the chores. Those have the lowest priority, and so get about a hundredth
+    /// of a busy core.
+    fn becomes_quiet(&self) -> bool {
+        let within_a_minute = || eventually(|| self.is_quiet());
+        within_a_minute() || (self.is_locked("chores") && (0..5).any(|_| within_a_minute()))
     }
 
     fn is_quiet(&self) -> bool {
-        fs::File::open(self.path("home/locks/keeper"))
-            .map_or(true, |lock| lock.try_lock_shared().is_ok())
+        !self.is_locked("keeper")
+    }
+
+    fn is_locked(&self, name: &str) -> bool {
+        fs::File::open(self.path("home/locks").join(name))
+            .is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 }
 
@@ -177,7 +188,7 @@ impl Drop for World {
         if !self.is_quiet() {
             let _ = self.withy_command("stop --all").current_dir("/").output();
         }
-        let has_left = eventually(|| self.is_quiet());
+        let has_left = self.becomes_quiet();
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.root).output();
         assert!(has_left || thread::panicking(), "the keeper is still there");
     }
