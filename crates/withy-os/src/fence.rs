@@ -1,7 +1,7 @@
-//! Running a program with some directories read-only.
+//! Running a program that can write only to some paths.
 //!
-//! It guards against accidents. The program keeps the network, the other processes and every
-//! socket.
+//! It guards against accidents. The program keeps the network, the devices, the other processes
+//! and every socket.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,10 +11,15 @@ use crate::{Cancel, Child, Environment, Exit};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Directories, each marked writable or read-only. The innermost one that contains a path decides.
+/// A directory is closed as a whole if more read-only paths than this lie in it. Each one costs
+/// bubblewrap half a millisecond.
+const MAX_CLOSED_APART: usize = 48;
+
+/// Files and directories, each marked writable or read-only. The innermost one that contains a
+/// path decides, and a path in none of them is read-only.
 #[derive(Debug, Clone, Default)]
 pub struct Fence {
-    pub(crate) dirs: BTreeMap<PathBuf, bool>,
+    pub(crate) rules: BTreeMap<PathBuf, bool>,
     /// Replaces the directory of files that ssh includes.
     #[cfg(target_os = "linux")]
     pub(crate) ssh_includes: Option<PathBuf>,
@@ -26,13 +31,97 @@ pub(crate) struct Tool {
     pub(crate) program: &'static str,
 }
 
+/// What that program must do to one path.
+#[cfg(unix)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    Open,
+    Close,
+    /// Keep a writable directory from being renamed, with the read-only paths in it.
+    Pin,
+}
+
 impl Fence {
     /// Whether a program inside it can start a sandbox of its own.
     pub const NESTS: bool = !cfg!(target_os = "macos");
 
-    /// Sets the rule for `dir`, replacing an earlier one. A missing directory gets no rule.
-    pub fn set(&mut self, dir: &Path, is_writable: bool) {
-        self.dirs.extend(crate::real_path(dir).map(|real| (real, is_writable)));
+    /// Sets the rule for what `path` leads to, replacing an earlier one. A missing path gets no
+    /// rule.
+    pub fn set(&mut self, path: &Path, is_writable: bool) {
+        self.rules.extend(crate::real_path(path).map(|real| (real, is_writable)));
+    }
+
+    /// Whether the program can write to `path`, which has no link in it.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.rule_for(path).is_some_and(|(_, is_writable)| is_writable)
+    }
+
+    /// The rule that decides about `path`, which has no link in it.
+    pub fn rule_for<'a>(&self, path: &'a Path) -> Option<(&'a Path, bool)> {
+        path.ancestors().find_map(|outer| Some((outer, *self.rules.get(outer)?)))
+    }
+
+    /// Closes each directory that is crowded with read-only paths, in place of those. Its other
+    /// entries stay writable if they are few. A directory with a rule of its own is left as it is.
+    pub fn group(&mut self) {
+        let mut counts = BTreeMap::<PathBuf, usize>::new();
+        for (path, _) in self.changes().filter(|(_, is_writable)| !is_writable) {
+            for dir in self.dirs_without_rule(path) {
+                *counts.entry(dir.into()).or_default() += 1;
+            }
+        }
+        // Inner directories sort last.
+        while let Some((dir, count)) = counts.pop_last() {
+            if count <= MAX_CLOSED_APART {
+                continue;
+            }
+            let entries = dir.read_dir().into_iter().flatten().flatten();
+            let entries = entries.filter(|it| it.file_type().is_ok_and(|kind| !kind.is_symlink()));
+            let others: Vec<_> =
+                entries.map(|it| it.path()).filter(|path| !self.holds_rule(path)).collect();
+            if others.len() <= MAX_CLOSED_APART {
+                self.rules.extend(others.into_iter().map(|path| (path, true)));
+            }
+            for outer in dir.ancestors() {
+                counts.entry(outer.into()).and_modify(|total| *total -= count - 1);
+            }
+            self.rules.insert(dir, false);
+        }
+    }
+
+    /// The fewest steps that enforce the rules on a read-only system, outer paths first.
+    #[cfg(unix)]
+    pub(crate) fn steps(&self) -> BTreeMap<&Path, Step> {
+        let mut steps = BTreeMap::new();
+        for (path, is_writable) in self.changes() {
+            steps.insert(path, if is_writable { Step::Open } else { Step::Close });
+            if !is_writable {
+                let is_movable = |dir: &&Path| self.is_in_writable_dir(dir);
+                let dirs = path.ancestors().skip(1).take_while(is_movable);
+                steps.extend(dirs.map(|dir| (dir, Step::Pin)));
+            }
+        }
+        steps
+    }
+
+    /// The rules that differ from what surrounds them.
+    fn changes(&self) -> impl Iterator<Item = (&Path, bool)> {
+        let rules = self.rules.iter().map(|(path, &is_writable)| (path.as_path(), is_writable));
+        rules.filter(|&(path, is_writable)| is_writable != self.is_in_writable_dir(path))
+    }
+
+    fn is_in_writable_dir(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|dir| self.is_writable(dir))
+    }
+
+    /// The directories between `path` and the next rule above it.
+    fn dirs_without_rule<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+        path.ancestors().skip(1).take_while(|dir| !self.rules.contains_key(*dir))
+    }
+
+    /// Whether `path`, or anything in it, has a rule.
+    fn holds_rule(&self, path: &Path) -> bool {
+        self.rules.range(path.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(path))
     }
 
     /// Only bubblewrap gets in the way of ssh.

@@ -1,9 +1,10 @@
-//! What a job's program is started with: its profile, attachments and environment.
+//! What a job's program is started with: its profile, attachments, environment and fence.
 //!
 //! Uses `model`, `config`, `context` and `state`.
 
 pub(crate) mod attachment;
 pub(crate) mod drives;
 pub(crate) mod environment;
+pub(crate) mod fence;
 pub(crate) mod profile;
 pub(crate) mod upload;

@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use withy_agents::Access;
-use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, LogFailure, Sharing};
+use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Content, Error, IoContext, Lease, Result, crash, format_paths};
 
 use super::supervisor;
 use super::supervisor::{SupervisorEvent, supervisor_command};
 use crate::agent::environment;
+use crate::agent::fence::{self, Fencing, Purpose, Request};
 use crate::config::REPOSITORY_CONFIG;
 use crate::context::Context;
 use crate::log::{LogReader, LogWriter, check_log};
 use crate::model::{Check, CheckPlan, CheckRun, CheckState, Job};
-use crate::state::authority::ancestors;
 use crate::state::check::{check_lock, check_record, end_check};
 use crate::state::survivors::describe_survivors;
 
@@ -219,27 +219,19 @@ impl RunningCheck<'_> {
 
     /// Returns the fence of the tree's job, narrowed to that of a job that asks for the check.
     fn fence(&mut self, env: &Environment) -> Result<Option<Fence>> {
-        let cx = self.cx;
-        let trees = &self.cx.trees;
         let caller = if let CheckOrigin::Caller(job) = self.origin { job } else { None };
         let specs = || self.job.iter().chain(caller).map(|job| &job.spec);
-        let may_write = specs().all(|spec| spec.access != Access::Read);
-        // Nothing else would limit a command to read access.
-        let is_required = cx.config.fence.required || !may_write;
-        if !is_required && self.job.is_some() && specs().all(|spec| !spec.is_fenced) {
-            return Ok(None);
-        }
-        let above: Vec<_> = ancestors(cx, &self.tree.id)
-            .filter_map(|id| trees.record(&id).or_debug("cannot read a parent job's tree"))
-            .collect();
-        let fence = trees.fence(&self.tree, &above, may_write)?;
-        match fence.probe(env) {
-            Ok(()) => Ok(Some(fence)),
-            Err(why) if is_required => {
-                Err(Error::failed(Code::NoFence, format!("it needs the fence, and {why}"))
-                    .hint(Fence::SETUP_HINT))
-            }
-            Err(why) => {
+        let request = Request {
+            purpose: Purpose::Check,
+            tree: &self.tree,
+            environment: env,
+            may_write: specs().all(|spec| spec.access != Access::Read),
+            is_lifted: self.job.is_some() && specs().all(|spec| !spec.is_fenced),
+        };
+        match fence::prepare(self.cx, &request)? {
+            Fencing::Fenced(fence) => Ok(Some(fence)),
+            Fencing::Lifted => Ok(None),
+            Fencing::Unavailable(why) => {
                 let note = format!("no fence kept the check out of your checkout: {why}");
                 self.run.check.notes.push(note);
                 Ok(None)

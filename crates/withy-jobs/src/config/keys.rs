@@ -43,6 +43,7 @@ pub(super) fn known(home: &Path) -> Vec<KeyInfo> {
         ("approvals.deny", json!(approvals.deny), "What no job may do"),
         ("notify.command", empty(), "The command to run when a job asks or ends"),
         ("fence.required", json!(config.fence.required), "Fail a job that cannot have its fence"),
+        ("fence.writable", empty(), "Extra files and directories that jobs may write to"),
         ("delegation.depth", json!(config.delegation.depth), "How deep jobs may start jobs"),
         ("delegation.children", json!(config.delegation.children), "How many unfinished jobs one job may have"),
         ("snapshots.keep", span(trees.keep), "How long a snapshot is kept"),

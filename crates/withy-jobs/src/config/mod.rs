@@ -109,13 +109,10 @@ impl Config {
             return Err(Problem::new(agent.span().start, format!("`agent` is one of {names}")));
         }
         if let Some(root) = &mut config.trees.root {
-            if let (Ok(rest), Some(home)) = (root.get_ref().strip_prefix("~"), environment.home()) {
-                *root.get_mut() = Path::new(home).join(rest);
-            }
-            if !root.get_ref().is_absolute() {
-                return Err(Problem::new(root.span().start, "`root` must start with `/` or `~/`"));
-            }
-            *root.get_mut() = resolve_parent_dirs(root.get_ref());
+            make_absolute(root, "`root`", environment)?;
+        }
+        for path in &mut config.fence.writable {
+            make_absolute(path, "each path in `writable`", environment)?;
         }
         Ok(config)
     }
@@ -250,6 +247,24 @@ impl From<toml::de::Error> for Problem {
             ..problem
         }
     }
+}
+
+/// Expands the `~` and `..` in the setting `name`. Refuses a relative path.
+fn make_absolute(
+    setting: &mut Spanned<PathBuf>,
+    name: &str,
+    environment: &Environment,
+) -> Result<(), Problem> {
+    let start = setting.span().start;
+    let path = setting.get_mut();
+    if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), environment.home()) {
+        *path = Path::new(home).join(rest);
+    }
+    if !path.is_absolute() {
+        return Err(Problem::new(start, format!("{name} must start with `/` or `~/`")));
+    }
+    *path = resolve_parent_dirs(path);
+    Ok(())
 }
 
 /// Resolves each `..` in `path`. After a directory that does not exist yet, one would hide where

@@ -60,6 +60,13 @@ pub(crate) struct NotifyTable {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct FenceTable {
     pub(crate) required: bool,
+    pub(super) writable: Vec<Spanned<PathBuf>>,
+}
+
+impl FenceTable {
+    pub(crate) fn writable(&self) -> impl Iterator<Item = &PathBuf> {
+        self.writable.iter().map(Spanned::get_ref)
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,4 +1,4 @@
-//! Running a program with some directories read-only, by bubblewrap.
+//! Running a program that can write only to some paths, by bubblewrap.
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::fence::Tool;
+use crate::fence::{Step, Tool};
 use crate::{Environment, Fence, LogFailure};
 
 const PROGRAM: &str = "bwrap";
@@ -34,10 +34,19 @@ impl Fence {
     /// A command that runs `program` inside the fence, with `environment`.
     pub fn command(&self, environment: &Environment, program: impl AsRef<OsStr>) -> Command {
         let mut command = environment.command(PROGRAM);
-        command.args(["--dev-bind", "/", "/"]);
-        // Outer directories sort first. Another tree may be removed before this starts.
-        for (dir, &is_writable) in &self.dirs {
-            command.arg(if is_writable { "--bind" } else { "--ro-bind-try" }).args([dir, dir]);
+        command.args(["--ro-bind", "/", "/"]);
+        let mut steps = self.steps();
+        // A sandbox inside this one writes its user map to `/proc`.
+        steps.extend(["/dev", "/proc"].map(|dir| (Path::new(dir), Step::Open)));
+        // A path may be removed before this starts.
+        for (path, step) in steps {
+            let option = match step {
+                Step::Open if path.starts_with("/dev") => "--dev-bind-try",
+                // A mount point cannot be renamed.
+                Step::Open | Step::Pin => "--bind-try",
+                Step::Close => "--ro-bind-try",
+            };
+            command.arg(option).args([path, path]);
         }
         if let Some(copies) = &self.ssh_includes {
             command.arg("--ro-bind").arg(copies).arg(SSH_INCLUDES);

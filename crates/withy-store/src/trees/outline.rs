@@ -35,6 +35,12 @@ impl Store {
         self.read(sql, [count], |row| Ok(row.get::<_, Blob>(0)?.0))
     }
 
+    /// Every repository that has had a tree or spares, with each of its sources.
+    pub fn known_sources(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let sql = "SELECT repo, source FROM trees UNION SELECT repo, source FROM warm";
+        self.read(sql, [], |row| Ok((row.get::<_, Blob>(0)?.0, row.get::<_, Blob>(1)?.0)))
+    }
+
     /// The last `count` convoys that have saved launch settings, newest first.
     pub fn recent_convoys(&self, count: u32) -> Result<Vec<Id>> {
         let sql = "SELECT id FROM convoys WHERE launch IS NOT NULL ORDER BY rowid DESC LIMIT ?";

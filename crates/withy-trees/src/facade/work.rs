@@ -1,6 +1,7 @@
 //! A job's turns, and landing its work.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use withy_git::{Oid, Repository};
 use withy_os::Fence;
@@ -24,14 +25,14 @@ use crate::ops::trial_merge::{self, TrialMerge};
 use crate::tree::{self, Conflict};
 
 impl Trees {
-    /// Builds the fence for the job of `record`.
+    /// Adds the tree `record` to `fence`, and closes the other checkouts. Returns those.
     pub fn fence(
         &self,
+        fence: &mut Fence,
         record: &TreeRecord,
-        above: &[TreeRecord],
         may_write: bool,
-    ) -> Result<Fence> {
-        isolation::fence(&self.cx, record, above, may_write)
+    ) -> Result<BTreeSet<PathBuf>> {
+        isolation::fence(&self.cx, fence, record, may_write)
     }
 
     /// Returns a watch that has not begun.

@@ -1,44 +1,88 @@
-//! The paths that a job in one tree must not write to.
+//! The part of a fence that concerns checkouts: which one is open, and which are closed.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use withy_git::Git;
-use withy_os::{Fence, LogFailure};
+use withy_os::{Fence, LogFailure, raw};
 use withy_store::TreeRecord;
 
 use crate::base::{Context, Result};
 use crate::tree::{GitData, trees_dir_of, worktrees};
 
-/// Builds the fence for the job of `record`. It protects the source's files and hooks, those of
-/// the ancestor jobs' trees in `above`, the home and all other trees. The rest of the git
-/// directory stays writable, or the job could not commit.
+/// Adds the tree `record` to `fence`, and closes Withy's home and every other checkout and git
+/// directory that Withy knows. Returns those.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn fence(
     cx: &Context,
+    fence: &mut Fence,
     record: &TreeRecord,
-    above: &[TreeRecord],
     may_write: bool,
-) -> Result<Fence> {
-    let home = cx.home.path();
-    let siblings = cx.store.live_trees_of(&record.repo)?;
-    let related = || siblings.iter().chain(above);
-    let sources = related().map(|tree| tree.source.as_path());
-    let mains =
-        related().filter(|tree| tree.repo.ends_with(".git")).filter_map(|tree| tree.repo.parent());
-    let outside = cx.store.live_trees_outside(home)?;
-    // Do not close the configured root itself, which may hold unrelated files.
-    let directories = worktrees(&outside).map(|other| trees_dir_of(other).unwrap_or(&other.path));
-    let closed: BTreeSet<_> = sources.chain(mains).chain(directories).collect();
-
-    let mut fence = Fence::default();
-    for directory in
-        closed.into_iter().filter(|directory| !directory.starts_with(home)).chain([home])
+) -> Result<BTreeSet<PathBuf>> {
+    // It is closed as a whole, for the trees to come, unless it is one that the fence opens.
+    if let Some(root) = cx.settings.root.as_deref().and_then(|it| withy_os::real_path(it).ok())
+        && fence.rule_for(&root) != Some((&root, true))
     {
-        fence.set(directory, false);
+        fence.set(&root, false);
     }
+    fence.set(&record.path, may_write);
+    let others = other_checkouts(cx, record)?;
+    for path in &others {
+        // The paths have no links in them, and most are read-only already.
+        if fence.is_writable(path) {
+            fence.set(path, false);
+        }
+    }
+    fence_git_data(cx, fence, record);
+    fence.keep_ssh_working(&cx.home.data(&record.id).join("ssh"));
+    Ok(others)
+}
+
+/// Withy's home, and the checkouts and git directories that are not part of the tree `record`.
+fn other_checkouts(cx: &Context, record: &TreeRecord) -> Result<BTreeSet<PathBuf>> {
+    let home = cx.home.path();
+    // Its submodules, and the repositories that its job has made.
+    let own = if record.is_direct() { &record.repo.join("modules") } else { &record.path };
+    let mut paths = BTreeSet::from([home.to_owned()]);
+    let mut repos = BTreeSet::new();
+    for (repo, source) in cx.store.known_sources()? {
+        if !repo.starts_with(own) {
+            paths.insert(source);
+            repos.insert(repo);
+        }
+    }
+    for repo in repos {
+        paths.extend(linked_worktrees(&repo).filter(|path| !path.starts_with(own)));
+        paths.extend(repo.parent().filter(|_| repo.ends_with(".git")).map(PathBuf::from));
+        paths.insert(repo);
+    }
+    let outside = cx.store.live_trees_outside(home)?;
+    paths.extend(worktrees(&outside).map(|tree| trees_dir_of(tree).unwrap_or(&tree.path).into()));
+    paths.remove(&record.path);
+    if record.is_direct() {
+        paths.remove(&record.repo);
+    }
+    Ok(paths)
+}
+
+/// The worktrees that are registered in `repo`. Asking git would cost a process for each.
+fn linked_worktrees(repo: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(repo.join("worktrees")).into_iter().flatten().flatten().filter_map(|admin| {
+        let link = withy_os::file::read(admin.path().join("gitdir")).ok()?;
+        let link = raw::path(link.trim_end_with(|it| it == '\n' || it == '\r'));
+        let dir = link.parent()?;
+        if dir.is_absolute() {
+            Some(dir.into())
+        } else {
+            withy_os::real_path(&admin.path().join(dir)).ok()
+        }
+    })
+}
+
+/// Opens the git data that commits need, apart from the hooks.
+fn fence_git_data(cx: &Context, fence: &mut Fence, record: &TreeRecord) {
     let repo = GitData::of_repository(&record.repo);
     fence.set(repo.common_dir(), true);
     // Only an existing directory can be made read-only.
@@ -49,9 +93,6 @@ pub(crate) fn fence(
     }
     fence.set(&repo.hooks(), false);
     moved_hooks(&cx.git, record).inspect(|directory| fence.set(directory, false));
-    fence.set(&record.path, may_write);
-    fence.keep_ssh_working(&cx.home.data(&record.id).join("ssh"));
-    Ok(fence)
 }
 
 /// Returns the directory in `core.hooksPath`, unless it is among the source's working files.

@@ -1,0 +1,54 @@
+//! Where programs with a given environment keep their files.
+
+use std::path::{Path, PathBuf};
+
+use withy_os::Environment;
+
+/// Resolves paths as a program with this environment would.
+#[derive(Debug)]
+pub(super) struct Places<'a> {
+    environment: &'a Environment,
+    pub(super) home: Option<PathBuf>,
+}
+
+impl<'a> Places<'a> {
+    pub(super) fn of(environment: &'a Environment) -> Self {
+        let home = environment.home().map(PathBuf::from).filter(|home| home.is_absolute());
+        Self { environment, home }
+    }
+
+    /// The absolute path in the variable `name`.
+    pub(super) fn variable(&self, name: &str) -> Option<PathBuf> {
+        self.environment.get(name).map(Path::new).filter(|it| it.is_absolute()).map(Into::into)
+    }
+
+    pub(super) fn in_home(&self, path: &str) -> Option<PathBuf> {
+        Some(self.home.as_ref()?.join(path))
+    }
+
+    /// The path in the variable `name`, or else `default` in the home.
+    pub(super) fn variable_or(&self, name: &str, default: &str) -> Option<PathBuf> {
+        self.variable(name).or_else(|| self.in_home(default))
+    }
+
+    pub(super) fn cache(&self) -> Option<PathBuf> {
+        self.variable_or("XDG_CACHE_HOME", ".cache")
+    }
+
+    pub(super) fn config(&self) -> Option<PathBuf> {
+        self.variable_or("XDG_CONFIG_HOME", ".config")
+    }
+
+    pub(super) fn data(&self) -> Option<PathBuf> {
+        self.variable_or("XDG_DATA_HOME", ".local/share")
+    }
+
+    pub(super) fn state(&self) -> Option<PathBuf> {
+        self.variable_or("XDG_STATE_HOME", ".local/state")
+    }
+
+    /// Whether `program` is on PATH.
+    pub(super) fn has(&self, program: &str) -> bool {
+        which::which_in(program, self.environment.get("PATH"), "/").is_ok()
+    }
+}

@@ -1,0 +1,26 @@
+//! The temporary directories and the general cache, which a job shares with the outside.
+
+use std::path::PathBuf;
+
+use super::{Opening, Places};
+
+const SYSTEM: &[&str] = if cfg!(target_os = "macos") {
+    &["/tmp", "/var/tmp", "/var/folders"]
+} else {
+    &["/tmp", "/var/tmp", "/dev/shm", "/run/lock"]
+};
+
+pub(super) fn openings(places: &Places<'_>) -> Vec<Opening> {
+    // A variable that names the home, or a directory around it, does not make that temporary.
+    let is_apart = |dir: &PathBuf| {
+        let real = |path| withy_os::real_path(path).ok();
+        let home = places.home.as_deref().and_then(real);
+        !home.zip(real(dir)).is_some_and(|(home, dir)| home.starts_with(dir))
+    };
+    let named = ["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"].map(|name| places.variable(name));
+    // Many tools ignore `XDG_CACHE_HOME`.
+    let caches = [places.in_home(".cache"), places.in_home("Library/Caches")];
+    let existing = named.into_iter().chain(caches).flatten().filter(is_apart);
+    let existing = SYSTEM.iter().map(PathBuf::from).chain(existing).map(Opening::existing);
+    existing.chain(places.cache().filter(is_apart).map(Opening::dir)).collect()
+}
