@@ -3,8 +3,14 @@
 use withy_agents::Agent;
 
 use super::{Opening, Places};
+use crate::model::Profile;
 
-pub(super) fn openings(agent: Agent, places: &Places<'_>) -> Vec<Opening> {
+pub(super) fn openings(profile: &Profile, places: &Places<'_>) -> Vec<Opening> {
+    let by_program = || Agent::built_in().find(|it| profile.program.ends_with(it.name()));
+    let agent = match profile.agent {
+        Agent::Acp => by_program().unwrap_or(Agent::Acp),
+        known => known,
+    };
     let dirs = match agent {
         Agent::Codex | Agent::CodexExec => vec![places.variable_or("CODEX_HOME", ".codex")],
         Agent::Claude => vec![places.variable_or("CLAUDE_CONFIG_DIR", ".claude")],

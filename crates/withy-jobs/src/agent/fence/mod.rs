@@ -11,7 +11,6 @@ mod probe;
 mod temporary;
 mod user;
 
-use withy_agents::Agent;
 use withy_os::{Environment, Fence};
 use withy_store::TreeRecord;
 use withy_trees::Result;
@@ -20,7 +19,7 @@ use self::opening::Opening;
 use self::places::Places;
 pub(crate) use self::probe::{Fencing, prepare};
 use crate::context::Context;
-use crate::model::{JobKind, Spec};
+use crate::model::{JobKind, Profile, Spec};
 
 /// A program that is about to run in a tree.
 #[derive(Debug, Clone, Copy)]
@@ -42,10 +41,10 @@ pub(crate) enum Purpose<'a> {
     Check,
 }
 
-impl Purpose<'_> {
-    fn agent(self) -> Option<Agent> {
+impl<'a> Purpose<'a> {
+    fn agent(self) -> Option<&'a Profile> {
         match self {
-            Self::Turn(Spec { order: JobKind::Task { profile, .. }, .. }) => Some(profile.agent),
+            Self::Turn(Spec { order: JobKind::Task { profile, .. }, .. }) => Some(profile),
             _ => None,
         }
     }

@@ -40,7 +40,7 @@ fn an_adopted_worktree_is_removed_and_comes_back_exactly() {
 fn the_fence_closes_an_adopted_tree_and_not_the_directory_around_it() {
     let world = World::new();
     world.sh("git worktree add -q --detach ~/side; withy adopt ~/side");
-    world.job("job", "", "touch ~/cache; ! touch ~/side/file").ok();
+    world.job("job", "", "touch $WORLD/cache; ! touch ~/side/file").ok();
 }
 
 #[test]
