@@ -6,6 +6,8 @@ use std::path::Path;
 use withy_os::Environment;
 use withy_store::TreeRecord;
 
+use super::fence::tools;
+use crate::context::Context;
 use crate::model::LOG_VARIABLE;
 
 /// Adapts `inherited` for a program that starts in `cwd` inside `tree`.
@@ -24,17 +26,23 @@ pub(crate) fn in_tree(inherited: &Environment, tree: &TreeRecord, cwd: &Path) ->
     environment
 }
 
-/// The minimal environment of a repository's script, plus the variables that the user `passes`.
-pub(crate) fn for_script(
-    inherited: &Environment,
-    passes: &[String],
-    tree: &TreeRecord,
-) -> Environment {
+/// The environment of a turn or a check that starts in `cwd` inside `tree`.
+pub(crate) fn for_job(cx: &Context, tree: &TreeRecord, cwd: &Path) -> Environment {
+    let mut environment = in_tree(&cx.caller.environment, tree, cwd);
+    tools::keep_apart(cx, tree, &mut environment);
+    environment
+}
+
+/// The minimal environment of a repository's script, plus the variables that the user passes.
+pub(crate) fn for_script(cx: &Context, tree: &TreeRecord) -> Environment {
+    let inherited = &cx.caller.environment;
     let names = ["PATH", "LANG", "LC_ALL"].iter().chain(Environment::ESSENTIAL).copied();
-    let names = names.chain(passes.iter().map(String::as_str));
+    let names = names.chain(cx.config.setup.env.iter().map(String::as_str));
     let mut environment =
         names.filter_map(|name| Some((name.into(), inherited.get(name)?.into()))).collect();
     describe(tree, &mut environment);
+    tools::name_caches(cx, tree, &mut environment);
+    tools::keep_apart(cx, tree, &mut environment);
     activate_own_virtualenv(inherited, tree, &mut environment);
     environment
 }

@@ -162,7 +162,7 @@ impl RunningCheck<'_> {
         let cx = self.cx;
         let id = self.lease.id();
         let cwd = self.dir()?;
-        let env = environment::in_tree(&cx.caller.environment, &self.tree, &cwd);
+        let env = environment::for_job(cx, &self.tree, &cwd);
         let shell = match self.fence(&env)? {
             Some(fence) => fence.command(&env, env.shell()),
             None => env.command(env.shell()),

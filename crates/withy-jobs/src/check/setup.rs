@@ -88,7 +88,7 @@ pub(crate) fn set_up(
         (scratch.add_program("setup.sh", &content)?, ", from a copy: the tree lacks this version")
     };
     say(&format!("running {SETUP_SCRIPT}{remark}"));
-    let environment = environment::for_script(&cx.caller.environment, &cx.config.setup.env, tree);
+    let environment = environment::for_script(cx, tree);
     let mut command = supervisor_command(cx, &tree.id, &environment, false);
     command.arg(script).current_dir(&tree.path);
     let cancel = cx.trees.git().cancel();
@@ -105,8 +105,8 @@ pub(crate) fn set_up(
         Ok(code) => (
             format!("failed with exit code {code}"),
             format!(
-                "it sees only PATH, LANG, LC_ALL and WITHY_*; to pass more, such as HOME, put \
-                     `env = [\"HOME\"]` under `[setup]` in {config}"
+                "it sees only PATH, LANG, LC_ALL, WITHY_* and the places of caches; to pass more, \
+                     such as HOME, put `env = [\"HOME\"]` under `[setup]` in {config}"
             ),
         ),
         Err(Interrupted::TimedOut) if cancel.check().is_ok() => (

@@ -80,6 +80,12 @@ impl Home {
         self.path.join("data").join(id.as_str())
     }
 
+    /// Returns the directory in which build tools keep what is a tree's alone. It is in no
+    /// snapshot, and is deleted with the tree's files.
+    pub fn tools(&self, id: &Id) -> PathBuf {
+        self.data(id).join("tools")
+    }
+
     /// Takes the lock called `name`, unless another process holds it.
     pub fn try_lock(&self, name: &str, sharing: Sharing) -> Result<Option<FileLock>> {
         let path = self.path.join("locks").join(name);

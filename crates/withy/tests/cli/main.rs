@@ -19,4 +19,5 @@ mod landing;
 mod released;
 mod slow;
 mod snapshots;
+mod tools;
 mod trees;

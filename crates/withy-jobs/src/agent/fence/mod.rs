@@ -4,11 +4,11 @@
 //! lie in a temporary directory or a cache.
 
 mod agents;
-mod caches;
 mod opening;
 mod places;
 mod probe;
 mod temporary;
+pub(super) mod tools;
 mod user;
 
 use withy_os::{Environment, Fence};
@@ -59,7 +59,8 @@ fn build(cx: &Context, request: &Request<'_>) -> Result<Fence> {
     user::home(&callers).iter().for_each(|path| fence.set(path, false));
 
     let mut openings = temporary::openings(&places);
-    openings.extend(caches::openings(&places));
+    openings.extend(tools::openings(&callers, request.tree));
+    openings.push(Opening::dir(cx.home().tools(&request.tree.id)));
     if let Some(agent) = request.purpose.agent() {
         openings.extend(agents::openings(agent, &places));
     }

@@ -1,5 +1,6 @@
 //! Where programs with a given environment keep their files.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use withy_os::Environment;
@@ -15,6 +16,10 @@ impl<'a> Places<'a> {
     pub(super) fn of(environment: &'a Environment) -> Self {
         let home = environment.home().map(PathBuf::from).filter(|home| home.is_absolute());
         Self { environment, home }
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&OsStr> {
+        self.environment.get(name)
     }
 
     /// The absolute path in the variable `name`.
@@ -45,6 +50,13 @@ impl<'a> Places<'a> {
 
     pub(super) fn state(&self) -> Option<PathBuf> {
         self.variable_or("XDG_STATE_HOME", ".local/state")
+    }
+
+    /// Whether `dir` is neither the home nor a directory around it.
+    pub(super) fn is_apart_from_home(&self, dir: &Path) -> bool {
+        let real = |path| withy_os::real_path(path).ok();
+        let home = self.home.as_deref().and_then(real);
+        !home.zip(real(dir)).is_some_and(|(home, dir)| home.starts_with(dir))
     }
 
     /// Whether `program` is on PATH.

@@ -12,11 +12,7 @@ const SYSTEM: &[&str] = if cfg!(target_os = "macos") {
 
 pub(super) fn openings(places: &Places<'_>) -> Vec<Opening> {
     // A variable that names the home, or a directory around it, does not make that temporary.
-    let is_apart = |dir: &PathBuf| {
-        let real = |path| withy_os::real_path(path).ok();
-        let home = places.home.as_deref().and_then(real);
-        !home.zip(real(dir)).is_some_and(|(home, dir)| home.starts_with(dir))
-    };
+    let is_apart = |dir: &PathBuf| places.is_apart_from_home(dir);
     let named = ["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"].map(|name| places.variable(name));
     // Many tools ignore `XDG_CACHE_HOME`.
     let caches = [places.in_home(".cache"), places.in_home("Library/Caches")];

@@ -93,7 +93,7 @@ impl Runner<'_> {
         {
             self.add_recap(&mut turn, &tree);
         }
-        let environment = environment::in_tree(&self.cx.caller.environment, &tree, &cwd);
+        let environment = environment::for_job(self.cx, &tree, &cwd);
         let fence = self.guard(lease, &tree, &environment)?;
         if let Err(cause) = self.cancel.check() {
             return Ok(Some(cause));

@@ -117,6 +117,10 @@ pub(crate) fn empty_trash_of(cx: &Context, lease: &Lease) -> Result<bool> {
             cx.store.transaction(|| cx.store.set_trash(&trash.id, &record.id, &trash))?;
             crash::point("trash.verified");
         }
+        if record.state.is_gone() {
+            files::remove_dir_all(&cx.home.tools(&record.id))
+                .or_warn("cannot delete the files of the tree's tools");
+        }
         delete(cx, &record, &trash)
             .map_err(|error| error.during(format_args!("{} is not deleted yet", trash.path)))?;
     }

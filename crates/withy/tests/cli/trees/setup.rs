@@ -26,7 +26,11 @@ fn the_script_runs_in_the_tree_and_sees_only_what_it_is_given() {
     let mut world = with_script(r"tr '\0' '\n' < /proc/$$/environ > env.log");
     let more = [("LANG", "C"), ("LC_ALL", "C"), ("TOKEN", "t")];
     world.environment.extend(more.map(|(name, value)| (name.into(), value.into())));
-    let names = |name| world.sh_in_tree(name, "cut -d= -f1 env.log | sort | xargs");
+    // Withy makes up the variables for build tools; of the caller's it passes on only these.
+    let given = world.environment.iter().map(|(name, _)| name.as_str());
+    let given = given.collect::<Vec<_>>().join("|");
+    let list = format!("cut -d= -f1 env.log | grep -xE '{given}|WITHY_.*' | sort | xargs");
+    let names = |name| world.sh_in_tree(name, &list);
     let own = "WITHY_NAME WITHY_PORT WITHY_SOURCE_TREE_PATH WITHY_WORKTREE_PATH";
     world.withy("new manual").ok().says("running .withy/setup.sh");
     assert_eq!(names("manual"), format!("LANG LC_ALL PATH {own}"));
