@@ -30,7 +30,7 @@ fn slow_npm_installs_builds_and_tests() {
     set(&mut world, "npm_config_prefix", "~/global");
     world.job("job", "", "npm install; npm run build; npm test").ok().never_says("warn");
     assert!(world.path("user/.npm/_cacache").is_dir());
-    world.job("global", "", "npm install --global greeting || exit 9").exits(9);
+    world.job("global", "", "npm install --global greeting").exits(1).says("user/global");
     assert_closed(&world, ".npmrc global/lib/node_modules/new");
 
     world.sh("echo 'cache=~/moved' >> ~/.npmrc");
@@ -73,19 +73,4 @@ fn slow_turborepo_has_a_cache_outside_the_source() {
         world.job(name, options, twice).ok().says("cache miss").says("cache hit");
     }
     assert!(!world.path("app/.turbo").exists());
-}
-
-#[test]
-#[ignore = "needs lefthook"]
-fn slow_an_install_sets_up_hooks_for_the_job_alone() {
-    let mut world = world_with(&["lefthook"]);
-    set(&mut world, "npm_config_update_notifier", "false");
-    world.write("app/package.json", r#"{"name": "app", "scripts": {"prepare": "lefthook install"}}"#);
-    world.write("app/lefthook.yml", "pre-commit:\n  jobs:\n    - run: touch hooked.log\n");
-    world.sh("npm install --offline --no-audit --ignore-scripts");
-    commit(&world, "node_modules");
-
-    let script = "npm ci --offline --no-audit; echo new > README.md; git commit -qam new";
-    world.job("job", "", &format!("{script}; test -f hooked.log")).ok();
-    assert!(!world.path("app/.git/hooks/pre-commit").exists());
 }

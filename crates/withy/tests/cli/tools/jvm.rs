@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::registry::serve;
 use super::{assert_closed, commit, set, world_with};
-use crate::world::World;
+use crate::world::{World, until};
 
 /// Debian's packages of JUnit and of Maven's plugins.
 const REPOSITORY: &str = "/usr/share/maven-repo";
@@ -67,12 +67,11 @@ fn slow_maven_reads_the_users_repository_and_installs_into_its_own() {
     let script = "mvn --batch-mode --no-transfer-progress install";
     world.job("job", "", script).ok().says("Tests run: 1, Failures: 0");
     assert_eq!(world.sh("ls ~/moved/own"), "parent");
-    let installed = || world.sh("find \"$WITHY_HOME\"/data -name app-1-SNAPSHOT.jar");
-    assert_ne!(installed(), "");
+    let own = home.join("data").join(world.entry("job")["id"].as_str().unwrap()).join("tools");
+    assert!(own.join("maven/own/app/1-SNAPSHOT/app-1-SNAPSHOT.jar").exists());
     assert_closed(&world, ".m2/{settings,toolchains}.xml .mavenrc");
     world.withy("rm job").ok();
-    world.withy("gc").ok();
-    assert_eq!(installed(), "");
+    until("the job's repository is deleted", || !own.exists());
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn answer(root: &Path, mut stream: &TcpStream) -> io::Result<()> {
     write!(
         stream,
         "HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {}\r\n\
-         Cache-Control: max-age=3600\r\nConnection: close\r\n\r\n",
+         ETag: \"1\"\r\nConnection: close\r\n\r\n",
         body.len()
     )?;
     if head.starts_with("HEAD") { Ok(()) } else { stream.write_all(&body) }
