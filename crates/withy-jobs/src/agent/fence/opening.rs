@@ -54,7 +54,10 @@ impl Opening {
         match self.kind {
             Kind::Dir => withy_os::create_private_dir(&self.path),
             Kind::File => {
-                self.path.parent().filter(|dir| !dir.exists()).map_or(Ok(()), withy_os::create_private_dir)?;
+                self.path
+                    .parent()
+                    .filter(|dir| !dir.exists())
+                    .map_or(Ok(()), withy_os::create_private_dir)?;
                 File::create_new(&self.path).map(drop)
             }
             Kind::Existing | Kind::Closed => Ok(()),

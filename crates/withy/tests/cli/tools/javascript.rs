@@ -14,10 +14,12 @@ fn project(world: &World, dir: &str) {
     let url = serve(world.path("registry"));
     let dist = json!({"tarball": format!("{url}/g.tgz"), "shasum": sum[..40]});
     let versions = json!({"1.0.0": {"name": "greeting", "version": "1.0.0", "dist": dist}});
-    let listing = json!({"name": "greeting", "dist-tags": {"latest": "1.0.0"}, "versions": versions});
+    let listing =
+        json!({"name": "greeting", "dist-tags": {"latest": "1.0.0"}, "versions": versions});
     world.write("registry/greeting", listing.to_string());
     world.write("user/.npmrc", format!("registry={url}\naudit=false\nupdate-notifier=false\n"));
-    let scripts = json!({"build": "node -p \"require('greeting')\" > out", "test": "grep hello out"});
+    let scripts =
+        json!({"build": "node -p \"require('greeting')\" > out", "test": "grep hello out"});
     let package = json!({"name": "app", "dependencies": {"greeting": "1"}, "scripts": scripts});
     world.write(format!("{dir}/package.json"), package.to_string());
     commit(world, "node_modules out");

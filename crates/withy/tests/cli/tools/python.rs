@@ -60,8 +60,10 @@ fn slow_uv_shares_its_cache_but_not_its_files() {
     world.write("user/.local/share/uv/python/mine/bin/python", "");
     setup_script(&world, "uv sync");
     commit(&world, ".venv __pycache__ dist");
-    let script = format!("uv build; uv run -m unittest; uvx() {{ uv tool run \"$@\"; }}
-        uvx --default-index {url} greeting; mkdir ~/.local/share/uv/python/downloaded");
+    let script = format!(
+        "uv build; uv run -m unittest; uvx() {{ uv tool run \"$@\"; }}
+        uvx --default-index {url} greeting; mkdir ~/.local/share/uv/python/downloaded"
+    );
     world.job("job", "", &script).ok().says("Ran 1 test").says("hello").never_says("hardlink");
     assert_ne!(world.sh("find ~/.cache/uv -name greeting.py"), "");
 

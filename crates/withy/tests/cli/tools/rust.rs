@@ -22,8 +22,7 @@ fn slow_cargo_fetches_builds_and_tests() {
     let sum = world.sh_in("", pack);
     let url = serve(world.path("registry"));
     world.write("registry/config.json", json!({"dl": format!("{url}/{{crate}}")}).to_string());
-    let entry =
-        json!({"name": "greeting", "vers": "1.0.0", "deps": [], "cksum": sum[..64], "features": {}});
+    let entry = json!({"name": "greeting", "vers": "1.0.0", "deps": [], "cksum": sum[..64], "features": {}});
     world.write("registry/gr/ee/greeting", entry.to_string());
     world.write("cloned/Cargo.toml", manifest("cloned"));
     world.write("cloned/src/lib.rs", "");
@@ -39,7 +38,10 @@ fn slow_cargo_fetches_builds_and_tests() {
         world.path("cloned").display()
     );
     world.write("app/Cargo.toml", manifest("app") + &dependencies);
-    world.write("app/src/main.rs", "fn main() {} #[test] fn t() { assert!(greeting::TEXT == \"hello\") }");
+    world.write(
+        "app/src/main.rs",
+        "fn main() {} #[test] fn t() { assert!(greeting::TEXT == \"hello\") }",
+    );
     commit(&world, "target");
 
     // Without its lock, Cargo would race with the user's.

@@ -12,7 +12,10 @@ fn a_turn_its_check_and_its_setup_script_share_servers_with_nobody_else() {
     setup_script(&world, &format!("{show} > setup.log; mkdir $MVND_DAEMON_STORAGE"));
     let script = format!("{show} > turn.log; rmdir $MVND_DAEMON_STORAGE; echo $GRADLE_OPTS");
     let seen = [("one", ""), ("two", "--no-fence")].map(|(name, fence)| {
-        world.job(name, &format!("{fence} --check '{show} > check.log'"), &script).ok().says("-Xmx1g ");
+        world
+            .job(name, &format!("{fence} --check '{show} > check.log'"), &script)
+            .ok()
+            .says("-Xmx1g ");
         world.sh_in_tree(name, "cmp turn.log setup.log; cmp turn.log check.log; cat turn.log")
     });
     let [one, two] = seen.each_ref().map(|line| Vec::from_iter(line.split(' ')));
@@ -47,7 +50,13 @@ fn variables_move_caches_but_cannot_open_the_home_or_the_source() {
         set(&mut world, name, path.to_str().unwrap());
     }
     world.write("user/.rustup/toolchains/stable/bin/rustc", "");
-    world.job("job", "", "touch ~/{cargo/registry,deno,.rustup/toolchains}/new; mkdir $PIP_CACHE_DIR").ok();
+    world
+        .job(
+            "job",
+            "",
+            "touch ~/{cargo/registry,deno,.rustup/toolchains}/new; mkdir $PIP_CACHE_DIR",
+        )
+        .ok();
     assert!(world.tree_path("job").join("cache").is_dir());
     assert_closed(&world, "new cargo/bin/new .rustup/toolchains/stable/bin/rustc ../app/cache/new");
     assert!(!world.path("app/cache").exists());

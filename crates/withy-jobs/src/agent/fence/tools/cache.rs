@@ -91,7 +91,9 @@ impl Cache {
     fn root_in_use(&self, places: &Places<'_>, tree: &TreeRecord) -> Option<&Path> {
         let is_there = |program: &&str| tree.path.join(program).is_file() || places.has(program);
         let is_named = || self.variable.is_some_and(|name| places.variable(name).is_some());
-        self.root.as_deref().filter(|root| root.is_dir() || is_named() || self.programs.iter().any(is_there))
+        self.root
+            .as_deref()
+            .filter(|root| root.is_dir() || is_named() || self.programs.iter().any(is_there))
     }
 }
 

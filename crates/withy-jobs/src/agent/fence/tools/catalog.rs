@@ -89,8 +89,11 @@ fn javascript(places: &Places<'_>) -> Vec<Cache> {
             .only(&[Dir(".tools"), Dir("package-manager-store")]),
         // Not its variable, which is the directory of installed programs for Yarn 1.
         Cache::new(&["yarn"], yarn),
-        Cache::new(&[], places.variable("YARN_GLOBAL_FOLDER"))
-            .only(&[Dir("cache"), Dir("index"), Dir("metadata")]),
+        Cache::new(&[], places.variable("YARN_GLOBAL_FOLDER")).only(&[
+            Dir("cache"),
+            Dir("index"),
+            Dir("metadata"),
+        ]),
         Cache::new(&["bun"], bun).or_in(places, "BUN_INSTALL_CACHE_DIR"),
     ]
 }

@@ -62,7 +62,8 @@ fn sccache(name: &str, environment: &mut Environment) {
     // A path in the home may be too long for a socket.
     let socket = if cfg!(target_os = "linux") { r"\x00" } else { "/tmp/" };
     environment.set("SCCACHE_SERVER_UDS", format!("{socket}{name}.sccache"));
-    let hash = name.bytes().fold(0_u16, |hash, byte| hash.wrapping_mul(37).wrapping_add(byte.into()));
+    let hash =
+        name.bytes().fold(0_u16, |hash, byte| hash.wrapping_mul(37).wrapping_add(byte.into()));
     let port = SCCACHE_PORTS.start + hash % (SCCACHE_PORTS.end - SCCACHE_PORTS.start);
     environment.set("SCCACHE_SERVER_PORT", port.to_string());
 }
