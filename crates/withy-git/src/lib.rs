@@ -17,6 +17,7 @@ mod index;
 mod merge;
 mod objects;
 mod refs;
+mod settings;
 mod worktree;
 
 pub use call::Git;
@@ -37,7 +38,9 @@ pub use objects::{Entry, Identity, Merge, Oid, Resolved};
 pub use refs::Head;
 pub use refs::files::RefFiles;
 pub use refs::history::Summary;
+pub use refs::list::{RefList, RefTarget, read_ref_files, write_ref_files};
 pub use refs::storage::RefFormat;
+pub use settings::{ConfigScope, Setting};
 pub use worktree::Operation;
 pub use worktree::checkout::TreeEntry;
 pub use worktree::status::{Dirty, Status, Worktree};

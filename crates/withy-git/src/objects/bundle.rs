@@ -1,12 +1,13 @@
 //! Copying objects that only this repository has into a file, and back.
 //!
-//! The file is a bundle without refs or prerequisites, which `git bundle unbundle` reads.
+//! The file is a bundle without prerequisites, which `git bundle unbundle` reads.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
 use bstr::ByteSlice;
+use withy_os::raw::Bytes;
 
 use crate::call::SMALL_WINDOWS;
 use crate::{Error, Git, Oid, Result};
@@ -52,32 +53,47 @@ impl Git {
         known: &[Oid],
         sink: &mut dyn Write,
     ) -> Result<bool> {
-        self.write_pack(&["--revs", "--missing=allow-any"], wanted, known, sink)
+        self.write_objects_and_refs(&[], wanted, known, sink)
+    }
+
+    /// Like [`Self::write_objects`], and lists `refs` in the file, for `git fetch`.
+    pub fn write_objects_and_refs(
+        &self,
+        refs: &[(Bytes, Oid)],
+        wanted: &[Oid],
+        known: &[Oid],
+        sink: &mut dyn Write,
+    ) -> Result<bool> {
+        self.write_pack(&["--revs", "--missing=allow-any"], refs, wanted, known, sink)
     }
 
     /// Like [`Self::write_objects`], for just `objects` and nothing that they refer to.
     pub fn write_listed(&self, objects: &[Oid], sink: &mut dyn Write) -> Result<bool> {
-        self.write_pack(&[], objects, &[], sink)
+        self.write_pack(&[], &[], objects, &[], sink)
     }
 
     fn write_pack(
         &self,
         options: &[&str],
+        refs: &[(Bytes, Oid)],
         wanted: &[Oid],
         known: &[Oid],
         sink: &mut dyn Write,
     ) -> Result<bool> {
         let Some(sample) = wanted.first() else { return Ok(false) };
-        write!(sink, "# v3 git bundle\n@object-format={}\n\n", object_format(sample))
+        let start = format!("# v3 git bundle\n@object-format={}\n", object_format(sample));
+        let refs =
+            refs.iter().map(|(name, oid)| [oid.as_str().as_bytes(), b" ", name, b"\n"].concat());
+        sink.write_all(&[start.into_bytes(), refs.flatten().collect(), b"\n".into()].concat())
             .map_err(|source| Error::Io { place: "a bundle".into(), source })?;
         // Existing deltas are reused, and no new ones are computed.
         let call = self
             .call(&format!("{SMALL_WINDOWS} pack-objects --window=0"))
             .args(options)
             .args(["--compression=1", "--delta-base-offset", "--quiet", "--stdout"]);
-        let mut sink = HeaderCapture { sink, start: Vec::new() };
+        let mut sink = HeaderCapture::new(sink);
         call.input(revisions(wanted, known)).stream(&mut sink)?.success()?;
-        Ok(object_count(&sink.start) != Some(0))
+        Ok(sink.has_objects())
     }
 
     /// Imports a file that [`Self::write_objects`] wrote. Objects that already exist count as new
@@ -133,9 +149,19 @@ impl Git {
 }
 
 /// Forwards a pack, and keeps its header.
-struct HeaderCapture<'a> {
+pub(super) struct HeaderCapture<'a> {
     sink: &'a mut dyn Write,
     start: Vec<u8>,
+}
+
+impl<'a> HeaderCapture<'a> {
+    pub(super) fn new(sink: &'a mut dyn Write) -> Self {
+        Self { sink, start: Vec::new() }
+    }
+
+    pub(super) fn has_objects(&self) -> bool {
+        object_count(&self.start) != Some(0)
+    }
 }
 
 impl Write for HeaderCapture<'_> {

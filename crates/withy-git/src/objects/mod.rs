@@ -2,6 +2,7 @@
 
 pub(crate) mod blob_id;
 pub(crate) mod blobs;
+mod borrower;
 mod bundle;
 pub(crate) mod keep;
 mod pack;

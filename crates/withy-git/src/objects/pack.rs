@@ -1,6 +1,7 @@
 //! Keeping objects without a ref, because `git push --mirror` would publish a ref.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -50,13 +51,22 @@ impl Git {
     pub fn release_packs(common_dir: &Path, owner: &str) -> Result<()> {
         let place = common_dir.join("objects/pack");
         let prefix = format!("{owner}-");
-        let release = |dir: Dir| {
+        let release = |dir: Dir| -> io::Result<()> {
             let mut names = dir.names()?;
             names.retain(|name| name.starts_with(prefix.as_bytes()) && name.ends_with(b".keep"));
-            names.iter().try_for_each(|name| dir.remove_file(name))
+            for keep in names {
+                let stem = keep.strip_suffix(b"keep").unwrap_or_default();
+                let [index, pack] = [&b"idx"[..], b"pack"].map(|last| [stem, last].concat());
+                // Git never saw a pack that has no index.
+                if dir.stat(&index)?.is_none() && dir.stat(&pack)?.is_some() {
+                    dir.remove_file(&pack)?;
+                }
+                dir.remove_file(&keep)?;
+            }
+            Ok(())
         };
         match Dir::open(&place).and_then(release) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             released => released.map_err(|source| Error::Io { place, source }),
         }
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod files;
 pub(crate) mod history;
+pub(crate) mod list;
 mod remote;
 pub(crate) mod storage;
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
 use crate::call::line;
-use crate::{Git, Oid, Result};
+use crate::{Git, Oid, RefTarget, Result};
 
 /// The HEAD of a checkout.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +107,16 @@ impl Git {
             .args([reason, "HEAD", new.as_str(), old.as_str()])
             .run()
             .map(drop)
+    }
+
+    /// Puts HEAD on a branch, or detaches it. The index and the files stay as they are.
+    pub fn set_head(&self, target: &RefTarget) -> Result<()> {
+        match target {
+            RefTarget::Ref(branch) => self.point_head_at(branch),
+            RefTarget::Object(commit) => {
+                self.call("update-ref --no-deref HEAD").arg(commit.as_str()).run().map(drop)
+            }
+        }
     }
 
     /// Points one of Withy's own refs at `object`, which keeps it from garbage collection.

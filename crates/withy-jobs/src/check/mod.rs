@@ -13,6 +13,7 @@
 pub(crate) mod gate;
 pub(crate) mod import;
 pub(crate) mod plan;
+mod private_git;
 pub(crate) mod request;
 pub(crate) mod run;
 pub(crate) mod setup;

@@ -1,6 +1,7 @@
 //! Reaching paths below a directory one component at a time, without following links.
 
 use std::io;
+use std::path::Path;
 
 use crate::{Dir, Stat};
 
@@ -41,6 +42,13 @@ impl Dir {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
             _ => parent.open_dir(name),
         }
+    }
+
+    /// Creates a link to the directory at the absolute path `target`. On Windows it is a junction,
+    /// which needs no privilege.
+    pub fn link_dir(&self, name: &[u8], target: &Path) -> io::Result<()> {
+        let ending: &[u8] = if crate::IS_WINDOWS { b"/." } else { b"" };
+        self.create_link(name, &[&crate::raw::slashed(target)[..], ending].concat())
     }
 
     /// The bytes that an ordinary user can still write to this directory's volume.

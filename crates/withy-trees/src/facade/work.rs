@@ -12,6 +12,7 @@ use super::Trees;
 use crate::base::{Lease, Result};
 use crate::inspect::direct::Baseline;
 use crate::inspect::{Diff, Expected, Fingerprint};
+use crate::isolation::private::{self, Returned};
 use crate::isolation::{self, Watch};
 use crate::maintain::leases;
 use crate::ops::checkpoint::{self, Checkpoint};
@@ -33,6 +34,22 @@ impl Trees {
         may_write: bool,
     ) -> Result<BTreeSet<PathBuf>> {
         isolation::fence(&self.cx, fence, record, may_write)
+    }
+
+    /// Gives a tree a git directory of its own, for a turn, a check or a script. A direct job gets
+    /// none.
+    pub fn enter_private_git(&self, lease: &Lease) -> Result<()> {
+        private::enter(&self.cx, lease)
+    }
+
+    /// Brings back what was done in that directory. All the processes that used it must be gone.
+    pub fn leave_private_git(&self, lease: &Lease) -> Result<Returned> {
+        private::leave(&self.cx, lease)
+    }
+
+    /// Returns the directories that git writes to while a tree has a git directory of its own.
+    pub fn private_git_dirs(&self, record: &TreeRecord) -> Vec<PathBuf> {
+        private::writable_dirs(&self.cx, record)
     }
 
     /// Returns a watch that has not begun.

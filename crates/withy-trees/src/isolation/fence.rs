@@ -9,6 +9,7 @@ use withy_git::Git;
 use withy_os::{Fence, LogFailure, raw};
 use withy_store::TreeRecord;
 
+use super::private;
 use crate::base::{Context, Result};
 use crate::tree::{GitData, trees_dir_of, worktrees};
 
@@ -35,7 +36,10 @@ pub(crate) fn fence(
             fence.set(path, false);
         }
     }
-    fence_git_data(cx, fence, record);
+    if record.is_direct() {
+        fence_git_data(cx, fence, record);
+    }
+    private::writable_dirs(cx, record).iter().for_each(|dir| fence.set(dir, true));
     fence.keep_ssh_working(&cx.home.data(&record.id).join("ssh"));
     Ok(others)
 }

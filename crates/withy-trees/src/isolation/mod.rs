@@ -1,9 +1,10 @@
-//! Keeping a job from what is not its own: the fence, and a watch on the git data that the fence
-//! cannot guard.
+//! Keeping a job from what is not its own: a private git directory, the fence, and a watch on what
+//! neither guards.
 //!
 //! It may use `base`, `tree`, `snapshot`, `provision` and `inspect`.
 
 mod fence;
+pub(crate) mod private;
 mod watch;
 
 pub(crate) use fence::fence;

@@ -1,6 +1,7 @@
 //! Dropping a tree from the history.
 
 use crate::base::{Code, Context, Error, Flag, Hint, Lease, Result, Verb, crash, files, hint};
+use crate::isolation::private;
 use crate::ops::kind::operations;
 use crate::snapshot;
 use crate::tree::{admin_path, has_token};
@@ -56,6 +57,7 @@ pub(crate) fn forget(cx: &Context, lease: &Lease) -> Result<()> {
         return refuse("it has files that a failed apply set aside", hint.into());
     }
     operations(&record).release(cx, lease, &record)?;
+    private::forget(cx, &record.id)?;
     files::remove_dir_all(&cx.home.data(&record.id))?;
     crash::point("forget.files");
     cx.store.forget_tree(&record.id)?;

@@ -7,6 +7,7 @@ use super::recover::recover_tree;
 use crate::base::journal::{self, Intent};
 use crate::base::locks::{self, LOCK_TIMEOUT, wait_for_lock};
 use crate::base::{Code, Context, Error, Lease, Result, lease_lock};
+use crate::isolation::private;
 use crate::ops::open_merge;
 use crate::tree::{Owned, TurnIntent};
 
@@ -19,6 +20,9 @@ pub(crate) fn recover_all(cx: &Context) -> Result<Vec<Error>> {
 /// Like [`recover_all`], but leaves the trees `skipped` alone.
 pub(super) fn recover_all_except(cx: &Context, skipped: &[Id]) -> Result<Vec<Error>> {
     let mut ids = cx.store.trees_with_intent()?;
+    ids.extend(private::trees(cx)?);
+    ids.sort();
+    ids.dedup();
     ids.retain(|id| !skipped.contains(id));
     let mut errors: Vec<_> = ids.iter().filter_map(|id| try_take(cx, id).err()).collect();
     errors.extend(refresh_merges_except(cx, skipped)?);

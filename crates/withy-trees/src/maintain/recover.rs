@@ -5,6 +5,7 @@
 use serde::Deserialize;
 
 use crate::base::{Context, Lease, Result, journal};
+use crate::isolation::private;
 use crate::ops::adopt::{self, Adoption};
 use crate::ops::apply::{self, ApplyIntent, UndoIntent};
 use crate::ops::checkpoint;
@@ -38,6 +39,7 @@ pub(crate) enum Pending {
 
 /// Completes or rolls back the tree's interrupted operation, if it has one.
 pub(super) fn recover_tree(cx: &Context, lease: &Lease) -> Result<()> {
+    private::recover(cx, lease)?;
     let Some(intent) = cx.store.intent(lease.id())? else { return Ok(()) };
     let _span = tracing::debug_span!("recover", tree = %lease.id()).entered();
     let record = cx.record(lease.id())?;

@@ -7,13 +7,13 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use withy_git::{Git, Oid, Worktree};
+use withy_git::{Git, Head, Oid, Worktree};
 
 use super::open_merge;
 use crate::base::journal::{self, Intent};
 use crate::base::{Context, Lease, Result, crash, format_paths};
 use crate::inspect;
-use crate::tree::{Inspection, Owned, own_branch};
+use crate::tree::{Inspection, Kept, Owned, own_branch};
 
 pub(super) const MESSAGE: &str = "Save worktree changes";
 
@@ -51,7 +51,7 @@ pub(crate) fn commit_changes(cx: &Context, lease: &Lease) -> Result<Checkpoint> 
     let inspection = checkout.inspect(&cx.home)?;
     if let Some(open) = &merge {
         let unresolved = open.resolution.blocker(&open.conflicts, &owned, &inspection)?;
-        if let Some(reason) = foreign_branch(&owned, &inspection).or(unresolved) {
+        if let Some(reason) = foreign_branch(&owned, &inspection)?.or(unresolved) {
             return Ok(Checkpoint::Skipped(reason));
         }
         open_merge::confirm_resolution(cx, lease)?;
@@ -123,7 +123,7 @@ pub(super) fn head_move_blocker(
         return Ok(Some(format!("it is in the middle of {operation}")));
     }
     let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
-    Ok(foreign_branch(owned, inspection).or_else(|| {
+    Ok(foreign_branch(owned, inspection)?.or_else(|| {
         (!unmerged.is_empty())
             .then(|| format!("it has unresolved conflicts in {}", format_paths(&unmerged)))
     }))
@@ -139,10 +139,14 @@ pub(super) fn staged_loss(inspection: &Inspection) -> Option<String> {
 }
 
 /// Describes the branch that the tree is on, unless that is its own.
-fn foreign_branch(owned: &Owned, inspection: &Inspection) -> Option<String> {
-    let branch = inspection.status.head.branch.as_ref();
-    let branch =
-        branch.filter(|&branch| Some(branch) != own_branch(&owned.record).as_ref())?.to_string();
-    let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch);
-    Some(format!("it is on the branch {branch}, which is not its own"))
+fn foreign_branch(owned: &Owned, inspection: &Inspection) -> Result<Option<String>> {
+    let Head { branch, commit } = &inspection.status.head;
+    let kept = Kept::read(&owned.admin())?;
+    let branch = branch.as_ref().or_else(|| kept.branch_at(commit.as_ref()?));
+    let foreign = branch.filter(|&branch| Some(branch) != own_branch(&owned.record).as_ref());
+    Ok(foreign.map(|branch| {
+        let branch = branch.to_string();
+        let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch);
+        format!("it is on the branch {branch}, which is not its own")
+    }))
 }

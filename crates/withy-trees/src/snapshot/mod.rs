@@ -29,11 +29,12 @@ pub(crate) use catalog::{
     PINS, delete, drop_snapshot_if_unwritten, expiry, find, latest, list, list_readable,
     missing_snapshot_error, pin_prefix, read_manifest, removal_snapshot, rewrite, snapshot_file,
 };
-pub(crate) use format::{Backup, Content, History, Manifest, SavedAdminDir, SavedEntry};
+pub(crate) use format::{Backup, Branch, Content, History, Manifest, SavedAdminDir, SavedEntry};
 pub use format::{Dropped, DroppedKind, Reason, Snapshot};
 pub use inventory::Preview;
 pub(crate) use inventory::{
-    Category, Inventory, inventory_in_place, inventory_of_tree, may_have_script, record_installed,
+    Category, Inventory, ids_in_file, inventory_in_place, inventory_of_tree, may_have_script,
+    record_installed,
 };
 pub(crate) use object_store::{Digest, ObjectStore};
 pub(crate) use scan::{

@@ -2,7 +2,7 @@
 //!
 //! Three things are kept apart, though git's own layout puts them together:
 //!
-//! | What | ScanEntry by |
+//! | What | Found by |
 //! |---|---|
 //! | The HEAD, index, refs and objects that a checkout works with | [`GitData`] |
 //! | The source's repository, which has the pins, the tree's branch and its base | [`InRepo`] |
@@ -19,6 +19,7 @@ use withy_store::{Proof, TreeRecord};
 
 use super::admin_dir::admin_path;
 use super::gitlink;
+use super::kept::private_dir;
 use crate::base::{IoContext, Result};
 
 /// The two directories that hold a checkout's git data, as git names them. They are the same
@@ -27,6 +28,7 @@ use crate::base::{IoContext, Result};
 pub(crate) struct GitData {
     git_dir: PathBuf,
     common_dir: PathBuf,
+    is_private: bool,
 }
 
 /// Runs git in the repository that a tree was created from.
@@ -42,30 +44,39 @@ impl InRepo for Git {
 }
 
 impl GitData {
-    /// Resolves the git data of a tree.
+    /// Resolves the git data of a tree, which during a turn is in its private git directory.
     pub(crate) fn of_tree(record: &TreeRecord, proof: &Proof) -> Self {
-        Self::of_admin_dir(&admin_path(record, proof), &record.repo)
+        let admin = admin_path(record, proof);
+        match private_dir(&admin) {
+            Some(private) => Self { is_private: true, ..Self::of_repository(&private) },
+            None => Self::of_admin_dir(&admin, &record.repo),
+        }
     }
 
     /// Describes a linked worktree that is still being created or restored.
     pub(crate) fn of_admin_dir(admin: &Path, common_dir: &Path) -> Self {
-        Self { git_dir: admin.into(), common_dir: common_dir.into() }
+        Self { git_dir: admin.into(), common_dir: common_dir.into(), is_private: false }
     }
 
     /// Describes a repository's main checkout, or a submodule.
     pub(crate) fn of_repository(git_dir: &Path) -> Self {
-        Self { git_dir: git_dir.into(), common_dir: git_dir.into() }
+        Self::of_admin_dir(git_dir, git_dir)
     }
 
     /// Resolves the git data of a tree's source from its `.git`, without running git.
     pub(crate) fn of_source(record: &TreeRecord) -> Self {
         let git_dir = gitlink::git_dir_of(&record.source).unwrap_or_else(|| record.repo.clone());
-        Self { git_dir, common_dir: record.repo.clone() }
+        Self::of_admin_dir(&git_dir, &record.repo)
     }
 
     /// Asks `git`, which runs in a checkout of the repository `common_dir`.
     pub(crate) fn discover(git: &Git, common_dir: &Path) -> Result<Self> {
-        Ok(Self { git_dir: git.git_dir()?, common_dir: common_dir.into() })
+        Ok(Self::of_admin_dir(&git.git_dir()?, common_dir))
+    }
+
+    /// Whether this is the private git directory of a turn, a check or a script.
+    pub(crate) fn is_private(&self) -> bool {
+        self.is_private
     }
 
     /// Returns the directory with HEAD, the index, submodules and any operation in progress.

@@ -1,12 +1,14 @@
 //! The `.git` file that links a worktree or submodule to its git directory, and the `gitdir` file
 //! that links back.
 
+use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use withy_os::raw;
 
-use crate::base::{IoContext, Result};
+use crate::base::{IoContext, Result, files};
 
+const DRAFT: &[u8] = b".git.withy-new";
 /// The size limit for a `.git` file, which is longer than any path.
 pub(crate) const MAX_BYTES: u64 = 8 << 10;
 
@@ -35,18 +37,22 @@ pub(crate) fn git_dir_of(directory: &Path) -> Option<PathBuf> {
     target(&file, &withy_os::file::read(&file).ok()?)
 }
 
-/// Points the `.git` file in `directory` at `git_dir`.
+/// Points the `.git` file in `directory` at `git_dir`, in one step: a git that found no such file
+/// would go on to the repository above.
 pub(crate) fn point_at(directory: &Path, git_dir: &Path) -> Result<()> {
     let write = || {
         let dir = withy_os::Dir::open(directory)?;
-        // Remove it first, so as never to write through a link that has replaced it.
-        dir.remove_file(b".git")?;
-        std::io::Write::write_all(
-            &mut dir.create_file(b".git", 0o644)?,
-            &[b"gitdir: ", &raw::slashed(git_dir)[..], b"\n"].concat(),
-        )
+        remove_draft(&dir)?;
+        let text = [b"gitdir: ", &raw::slashed(git_dir)[..], b"\n"].concat();
+        dir.create_file(DRAFT, 0o644)?.write_all(&text)?;
+        dir.replace(DRAFT, &dir, b".git")
     };
     write().at("write", &directory.join(".git"))
+}
+
+/// Removes what an interrupted [`point_at`] has left in `dir`.
+pub(crate) fn remove_draft(dir: &withy_os::Dir) -> io::Result<()> {
+    files::if_present(dir.remove_file(DRAFT)).map(drop)
 }
 
 /// Records in the admin directory `admin` that its worktree is at `directory`.

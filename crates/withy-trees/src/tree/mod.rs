@@ -13,6 +13,7 @@ mod direct;
 mod git_data;
 pub(crate) mod gitlink;
 mod hold;
+mod kept;
 mod kind;
 mod location;
 mod naming;
@@ -38,6 +39,10 @@ pub(crate) use direct::{OPERATION_FILES, SourceCheckout, TurnIntent, require_no_
 pub(crate) use git_data::GitData;
 pub use git_data::InRepo;
 pub(crate) use hold::{hold, require_released};
+pub(crate) use kept::{
+    KEPT_BUNDLE, KEPT_DIR, KEPT_FILES, Kept, KeptHead, KeptKey, KeptRef, RefOrigin, STASH,
+    private_marker,
+};
 pub use kind::{TreeKind, worktree_path};
 pub(crate) use kind::{no_tree_error, require_created, worktrees};
 pub(crate) use location::{trees_dir_for, trees_dir_of, trees_root};

@@ -1,6 +1,7 @@
 //! The proof that a directory is one of Withy's trees.
 
 use std::io;
+use std::path::PathBuf;
 
 use withy_git::Git;
 use withy_os::Dir;
@@ -57,17 +58,31 @@ impl Owned {
         require_created(&record).and_then(|()| Self::prove(record))
     }
 
-    /// Like [`Self::usable`], and requires that the tree is not quarantined.
+    /// Like [`Self::usable`], and requires that no process of a turn may still work in the tree.
     pub(crate) fn idle(record: TreeRecord) -> Result<Self> {
-        require_no_quarantine(&record).and_then(|()| Self::usable(record))
+        require_no_quarantine(&record).and_then(|()| Self::usable(record))?.between_turns()
     }
 
     /// Like [`Self::idle`], but also accepts an incomplete tree.
     pub(crate) fn removable(record: TreeRecord) -> Result<Self> {
         match (record.state, &record.proof) {
-            (TreeState::Incomplete, Some(_)) => Self::prove(record),
+            (TreeState::Incomplete, Some(_)) => Self::prove(record)?.between_turns(),
             _ => Self::idle(record),
         }
+    }
+
+    fn between_turns(self) -> Result<Self> {
+        if !self.git_data.is_private() {
+            return Ok(self);
+        }
+        let message = format!("the last turn or check of {} has not ended", self.record.name);
+        let stop = Verb::Stop.on(self.record.handle());
+        Err(Error::refused(Code::Busy, message).hint(hint!["run ", stop, " to end it"]))
+    }
+
+    /// Returns the tree's admin directory in its repository.
+    pub(crate) fn admin(&self) -> PathBuf {
+        admin_path(&self.record, &self.proof)
     }
 
     pub(crate) fn checkout(&self, git: &Git) -> Checkout<'_> {

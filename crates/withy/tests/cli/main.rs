@@ -14,6 +14,7 @@ mod agents;
 mod architecture;
 mod front_ends;
 mod home;
+mod isolation;
 mod jobs;
 mod landing;
 mod released;

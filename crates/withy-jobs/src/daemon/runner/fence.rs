@@ -1,17 +1,18 @@
-//! Protecting the source during a turn: with the fence, and by watching what the fence cannot
-//! cover.
+//! Protecting the source during a turn: with a private git directory and the fence, and by
+//! watching what those do not cover.
 
 use withy_agents::Access;
 use withy_os::{Environment, Fence};
 use withy_store::TreeRecord;
-use withy_trees::{Lease, Result};
+use withy_trees::{Lease, Result, Returned, Trees};
 
 use super::Runner;
 use super::kind::TurnRules;
 use crate::agent::fence::{self, Fencing, Purpose, Request};
+use crate::model::Report;
 
 impl Runner<'_> {
-    /// Starts to watch the source, and returns the fence for this turn, if it has one.
+    /// Isolates the tree, and returns the fence for this turn, if it has one.
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn guard(
         &mut self,
@@ -19,6 +20,7 @@ impl Runner<'_> {
         tree: &TreeRecord,
         environment: &Environment,
     ) -> Result<Option<Fence>> {
+        self.cx.trees.enter_private_git(lease)?;
         let request = Request {
             purpose: Purpose::Turn(&self.spec),
             tree,
@@ -37,6 +39,9 @@ impl Runner<'_> {
                 None
             }
         };
+        if fence.is_some() && rules.is_sealed_by_fence {
+            return Ok(fence);
+        }
         let mut watch = self.cx.trees.watch(lease)?;
         let watches_files = fence.is_none() && rules.watches_source_files;
         if let Err(error) =
@@ -46,5 +51,20 @@ impl Runner<'_> {
         }
         self.watch = Some(watch);
         Ok(fence)
+    }
+}
+
+/// Brings the turn's git data back to its tree, and reports what stays there.
+pub(super) fn leave_private_git(trees: &Trees, lease: &Lease, report: &mut Report) {
+    match trees.leave_private_git(lease) {
+        Ok(Returned { problems, kept, .. }) => {
+            report.notes.extend(problems.into_iter().chain(kept))
+        }
+        Err(error) => {
+            tracing::warn!("cannot bring the git data back: {error}");
+            report.notes.extend(report.error.take().map(|earlier| earlier.message));
+            let hint = "fix that; nothing is lost, and the next command tries again";
+            report.fail(format!("its commits were not brought back: {error}"), Some(hint.into()));
+        }
     }
 }

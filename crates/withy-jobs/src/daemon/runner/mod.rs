@@ -156,10 +156,13 @@ fn run_turn(
         program_state: ProgramState::default(),
     };
     let status = runner.run(lease, message);
-    let Runner { mut spec, mut logs, report, watch, program_state, .. } = runner;
+    let Runner { mut spec, mut logs, mut report, watch, program_state, .. } = runner;
     let ProgramState { has_started, survivors, limit_resets_at } = program_state;
     let reset = if status == JobStatus::Failed { limit_resets_at } else { None };
     crash::point("runner.turn-ended");
+    if let (Some(lease), None) = (&*lease, &survivors) {
+        fence::leave_private_git(&cx.trees, lease, &mut report);
+    }
     // Not every conflict has markers, so only an agent that has finished can have resolved them.
     spec.checkpoint &=
         status == JobStatus::Succeeded || !matches!(cx.trees.open_conflicts(id), Ok(Some(_)));
@@ -174,6 +177,10 @@ fn run_turn(
             outcome.fix = check_turn(cx, lease, &spec, asked.fixes(), logs, &mut outcome.report);
             cx.trees.set_git(git.uncancellable().within(WRAP_UP_TIMEOUT));
             outcome.survivors = scope.end(None, |_| ()).err();
+            if outcome.survivors.is_none() {
+                // A check whose supervisor has died could not do this.
+                cx.trees.leave_private_git(lease).or_warn("cannot bring a check's git data back");
+            }
         }
         Ok::<_, Error>(())
     };

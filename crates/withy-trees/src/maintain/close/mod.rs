@@ -15,7 +15,7 @@ use crate::base::{Code, Context, Error, ErrorKind, Home, Lease, Result, Verb, cr
 use crate::ops::remove::{self, RemoveOptions, Removed, remove_for};
 use crate::provision::include::{self, IncludedFiles};
 use crate::snapshot::{self, Category, Inventory, Reason};
-use crate::tree::{CARRY_MESSAGE, Checkout, Owned, own_branch, require_released};
+use crate::tree::{CARRY_MESSAGE, Checkout, Kept, Owned, own_branch, require_released};
 use submodules::clean_submodule_entries;
 
 const REMOTE: &str = "origin";
@@ -135,6 +135,8 @@ fn plan_publication(
             .map(|operation| format!("it is in the middle of {operation}")),
     );
     blockers.extend(inspection.status.read_error.iter().chain(&inventory.scan.problems).cloned());
+    let kept = Kept::read(&owned.admin())?.describe();
+    blockers.extend(kept.iter().map(|work| format!("only the tree has {work}")));
     let links = inventory.links(record).leaving;
     blockers.extend(links.iter().map(|link| format!("the link {link} leaves the tree")));
     let explained = dirty.iter().chain(clean).copied().collect();

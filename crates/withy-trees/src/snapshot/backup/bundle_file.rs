@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use withy_git::{Git, Oid};
+use withy_os::raw::Bytes;
 use withy_store::Id;
 
 use crate::base::{Home, IoContext, Result, files};
@@ -18,6 +19,20 @@ pub(crate) fn mirror_path(home: &Home, id: &Id) -> PathBuf {
 /// none, removes the file.
 pub(crate) fn write(git: &Git, path: &Path, wanted: &[Oid], known: &[Oid]) -> Result<()> {
     replace(path, |file| git.write_objects(wanted, known, file))
+}
+
+/// Like [`write`], and names `refs` in the file. It is removed only if there are none.
+pub(crate) fn write_with_refs(
+    git: &Git,
+    path: &Path,
+    refs: &[(Bytes, Oid)],
+    wanted: &[Oid],
+    known: &Oid,
+) -> Result<()> {
+    let known = std::slice::from_ref(known);
+    replace(path, |file| {
+        Ok(git.write_objects_and_refs(refs, wanted, known, file)? | !refs.is_empty())
+    })
 }
 
 /// Like [`write`], but writes only `objects`, not what is reachable from them.

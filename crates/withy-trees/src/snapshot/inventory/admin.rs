@@ -11,6 +11,7 @@ use withy_os::{Dir, Kind, split_path};
 use super::tracked::Tracked;
 use crate::base::{Code, Error, IoContext, Result};
 use crate::snapshot::scan::{Scan, ScanOptions, StatCache};
+use crate::tree::{KEPT_DIR, Kept};
 
 /// Git never abbreviates an id to fewer digits than this.
 const MIN_ID_LEN: usize = 4;
@@ -55,6 +56,9 @@ impl AdminDir {
             .filter(|entry| entry.stat.kind == Kind::File && !entry.path.starts_with(b"modules/"));
         for file in own {
             let place = path.join(file.path.as_path());
+            if file.path.strip_prefix(KEPT_DIR.as_bytes()).is_some_and(|it| it.starts_with(b"/")) {
+                continue;
+            }
             let bytes = scan.read(file).at("read", &place)?;
             if &file.path[..] == b"index" || file.path.starts_with(b"sharedindex.") {
                 let damaged = || {
@@ -72,13 +76,13 @@ impl AdminDir {
                 other_ids.extend(new.filter_map(Oid::from_raw).map(|oid| oid.to_string()));
             } else if REF_FILES.iter().any(|start| file.path.starts_with(start)) {
                 history.extend(full_ids(&bytes, sample));
-            } else if split_path(&file.path).1.contains_str("todo") {
-                // The todo list of a rebase or a cherry-pick has abbreviated ids.
-                other_ids.extend(hex_words(&bytes).filter(|word| word.len() >= MIN_ID_LEN));
             } else {
-                other_ids.extend(full_ids(&bytes, sample));
+                other_ids.extend(ids_in_file(&file.path, &bytes, sample));
             }
         }
+        let kept = Kept::read(path)?;
+        let bundled = kept.bundled().into_iter().map(|(_, oid)| oid).chain(kept.base);
+        other_ids.extend(bundled.map(|oid| oid.to_string()));
         let name = path.file_name().unwrap_or_default().into();
         Ok(Self { name, scan, tracked, history, other_ids })
     }
@@ -86,6 +90,16 @@ impl AdminDir {
     /// Whether its refs are in the reftable format, which only git can read.
     pub(crate) fn has_ref_tables(&self) -> bool {
         self.scan.position(b"reftable").is_some()
+    }
+}
+
+/// Returns each word that may be an object id in `text`, the content of git's file `path`.
+pub(crate) fn ids_in_file(path: &[u8], text: &[u8], sample: &Oid) -> Vec<String> {
+    if split_path(path).1.contains_str("todo") {
+        // The todo list of a rebase or a cherry-pick has abbreviated ids.
+        hex_words(text).filter(|word| word.len() >= MIN_ID_LEN).collect()
+    } else {
+        full_ids(text, sample).collect()
     }
 }
 

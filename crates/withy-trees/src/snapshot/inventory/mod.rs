@@ -12,7 +12,7 @@ mod select;
 mod sizes;
 mod tracked;
 
-pub(crate) use admin::AdminDir;
+pub(crate) use admin::{AdminDir, ids_in_file};
 pub(crate) use classify::Category;
 pub(crate) use installed::{may_have_script, record_installed};
 pub(crate) use read::{Skip, inventory_in_place, inventory_of_tree, read_inventory};

@@ -5,6 +5,7 @@ mod browser;
 mod conformance;
 mod faults;
 mod fuzz;
+mod isolation_random;
 mod round_trip_random;
 mod soak;
 mod spares_random;

@@ -10,6 +10,7 @@ mod mcp;
 mod model;
 mod process;
 mod queries;
+mod repository;
 mod run;
 mod tools;
 mod volume;

@@ -7,6 +7,7 @@ mod full_disk;
 mod in_children;
 mod late_saves;
 mod power_cut;
+mod private_git;
 mod scenarios;
 mod scene;
 
@@ -89,6 +90,7 @@ sweeps! {
     close: CLOSE,
     gc: GC,
     put_back: PUT_BACK,
+    check: CHECK,
 }
 
 #[test]

@@ -1,0 +1,81 @@
+//! Making a tree's private git directory.
+
+use std::io;
+
+use withy_git::{Head, RefTarget};
+use withy_os::Dir;
+
+use super::site::{Site, Start};
+use super::{config, files, hooks, objects, pins, refs};
+use crate::base::{Code, Error, IoContext, Result, concurrently, crash};
+use crate::tree::{Kept, Owned, gitlink};
+
+/// Fills the private git directory, and points the tree at it.
+pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
+    let (record, admin) = (&site.record, owned.admin());
+    // A job may have replaced the link with a repository of its own, which is as private.
+    if owned.dir.open_dir(b".git").is_ok()
+        || gitlink::git_dir_of(&record.path).is_some_and(|target| {
+            target != admin && target.is_dir() && !target.starts_with(&record.repo)
+        })
+    {
+        return Ok(());
+    }
+    withy_os::create_private_dir(&site.git_dir).at("create", &site.git_dir)?;
+    crash::point("private.intent");
+    let dir = Dir::open(&site.git_dir).at("open", &site.git_dir)?;
+    let kept = Kept::read(&admin)?;
+    let in_tree = owned.git_data.git(&site.git, &record.path);
+
+    let (settings, copied) = concurrently(
+        || in_tree.settings(),
+        || {
+            make_skeleton(&dir).at("write", &site.git_dir)?;
+            objects::borrow(site)?;
+            let head = owned.git_data.ref_files().and_then(|files| files.head());
+            let head = head.map_or_else(|| in_tree.head(), Ok)?;
+            let mut refs = refs::of_source(site)?;
+            let pins = pins::pin(site, &mut refs, &kept)?;
+            crash::point("private.pinned");
+            Ok::<_, Error>((head, refs, pins, files::copy_own(&admin, site)?))
+        },
+    );
+    let (settings, (Head { branch, commit }, refs, pins, own_files)) = (settings?, copied?);
+    let head = branch.map(RefTarget::Ref).or(commit.clone().map(RefTarget::Object));
+    let head = head.ok_or_else(|| {
+        Error::failed(Code::Git, format!("the HEAD of {} names no commit", record.name))
+    })?;
+    let kept_branch = head.object().and_then(|commit| kept.branch_at(commit));
+    let private_head = kept_branch.map_or(head.clone(), |branch| RefTarget::Ref(branch.clone()));
+    files::write(&dir, b"HEAD", &private_head.to_text()).at("write", &site.git_dir)?;
+
+    // Git ignores this here. Gemini's sandbox opens only a git directory that names its worktree.
+    gitlink::point_back(&site.git_dir, &record.path)?;
+
+    let hooks_dir = config::hooks_dir(site, &settings);
+    let shared_files = hooks::copy_in(site, &hooks_dir, &admin)?;
+    let (settings, config) = config::write(site, &settings, &kept)?;
+    objects::load_kept(site, &admin)?;
+    refs::write(site, &dir, &refs, &kept)?;
+    let refs = refs.into_iter().collect();
+    site.write_start(&Start {
+        head,
+        commit,
+        refs,
+        pins,
+        settings,
+        config,
+        own_files,
+        shared_files,
+    })?;
+    files::link_modules(&admin, &dir).at("link", &admin.join(files::MODULES))?;
+    crash::point("private.made");
+    site.link(&admin)?;
+    crash::point("private.linked");
+    Ok(())
+}
+
+fn make_skeleton(dir: &Dir) -> io::Result<()> {
+    let paths = ["objects/pack", "refs/heads", "refs/tags", "hooks", "info"];
+    paths.iter().try_for_each(|path| dir.create_path(path.as_bytes()).map(drop))
+}

@@ -1,0 +1,139 @@
+//! The git directory of its own that a tree has for the length of a turn, a check or a script.
+//!
+//! It is a repository in the home that borrows the source's objects, and has copies of all else. So
+//! a job can do anything with git, while the source's git directory is read-only. Afterwards the
+//! source gets the tree's branch and its objects, the tree's admin directory gets HEAD, the index
+//! and any operation in progress, and the rest is [`Kept`](crate::tree::Kept).
+//!
+//! The journal has one row for each tree, which a setup script's creation needs. So the intent is
+//! the directory `git/ID` in the home, and the commit point is a marker in the admin directory:
+//!
+//! | Marker | The tree's git data is | Recovery |
+//! |---|---|---|
+//! | Absent | In the admin directory | Points `.git` there, and deletes the private directory |
+//! | Present | In the private directory | Brings it back first, which can be repeated |
+
+mod bring_back;
+mod config;
+mod create;
+mod files;
+mod hooks;
+mod objects;
+mod pins;
+mod refs;
+mod site;
+
+use std::path::PathBuf;
+
+use withy_store::{Id, TreeRecord, TreeState};
+
+use crate::base::{Context, Lease, Result, crash, format_list};
+use crate::tree::{KEPT_BUNDLE, Kept, Owned, worktree_path};
+use site::Site;
+
+/// What a result should say about a private git directory that has been given up.
+#[derive(Debug, Default)]
+pub struct Returned {
+    /// What went wrong, and where the work is.
+    pub problems: Vec<String>,
+    /// Names the refs that stay with the tree, if there are any.
+    pub kept: Option<String>,
+    /// Whether this run has changed those refs.
+    pub has_changed_kept: bool,
+}
+
+/// Gives a worktree its private git directory. Does nothing for a direct job.
+#[tracing::instrument(name = "enter_private_git", level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn enter(cx: &Context, lease: &Lease) -> Result<()> {
+    let record = cx.record(lease.id())?;
+    if worktree_path(&record).is_none() {
+        return Ok(());
+    }
+    leave(cx, lease)?;
+    let owned = Owned::prove(record)?;
+    let site = Site::new(cx, lease, owned.record.clone());
+    create::create(&site, &owned).or_else(|error| leave(cx, lease).and(Err(error)))
+}
+
+/// Brings back what is in a tree's private git directory, if it has one, and deletes that. All the
+/// processes that have used it must be gone.
+#[tracing::instrument(name = "leave_private_git", level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
+    if !site::exists(&cx.home, lease.id())? {
+        return Ok(Returned::default());
+    }
+    let mut site = Site::new(cx, lease, cx.record(lease.id())?);
+    site.git = site.git.uncancellable();
+    let mut returned = Returned::default();
+    let start = site.read_start();
+    if let Ok(owned) = Owned::prove(site.record.clone()) {
+        if owned.git_data.is_private() {
+            let admin = owned.admin();
+            let before = Kept::read(&admin)?;
+            let outcome = bring_back::bring_back(&site, &admin, start.as_ref(), &before)?;
+            let work = outcome.kept.describe();
+            returned.has_changed_kept = work != before.describe();
+            returned.kept = (!work.is_empty()).then(|| {
+                let bundle = admin.join(KEPT_BUNDLE);
+                let heading = "your repository does not get these, which stay with the tree";
+                format_list(&format!("{heading}, in {}", bundle.display()), work)
+            });
+            returned.problems = outcome.notes;
+            if let Some(loss) = outcome.loss {
+                let place = site.set_aside_path()?;
+                returned
+                    .problems
+                    .push(format!("{loss}; its git directory is now {}", place.display()));
+                site.mark_for_keeping(&place)?;
+            }
+        }
+        site.unlink(&owned)?;
+    } else if start.is_some() && site.has_own_objects() {
+        // Its tree or its repository is away, and may come back.
+        if !site.record.state.is_gone() {
+            return Ok(returned);
+        }
+        site.mark_for_keeping(&site.set_aside_path()?)?;
+    }
+    crash::point("private.unlinked");
+    if site.record.repo.is_dir() {
+        objects::release(&site)?;
+        pins::release(&site, start.as_ref())?;
+    }
+    site.remove()?;
+    Ok(returned)
+}
+
+/// Recovers the private git directory of a process that has died, once nothing can be using it.
+pub(crate) fn recover(cx: &Context, lease: &Lease) -> Result<()> {
+    let id = lease.id();
+    if !site::exists(&cx.home, id)? {
+        return Ok(());
+    }
+    // A dying process releases the lease before anyone has looked for its children. Only after its
+    // job or check has ended does the tree's state say whether they are gone.
+    let may_be_in_use = cx.store.active_jobs()?.contains(id)
+        || cx.store.unfinished_checks()?.contains(id)
+        || cx.store.tree(id)?.is_none_or(|record| record.state == TreeState::Quarantined);
+    if !may_be_in_use {
+        leave(cx, lease)?.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+    }
+    Ok(())
+}
+
+/// Lists the trees that have a private git directory, or the remains of one.
+pub(crate) fn trees(cx: &Context) -> Result<Vec<Id>> {
+    site::ids(&cx.home)
+}
+
+/// Deletes the private git directory of a tree that is being forgotten.
+pub(crate) fn forget(cx: &Context, id: &Id) -> Result<()> {
+    crate::base::files::remove_dir_all(&site::root(&cx.home, id))
+}
+
+/// Returns the directories that git writes to while the tree has its private git directory.
+pub(crate) fn writable_dirs(cx: &Context, record: &TreeRecord) -> Vec<PathBuf> {
+    let (Some(_), Some(proof)) = (worktree_path(record), &record.proof) else { return Vec::new() };
+    let admin = crate::tree::admin_path(record, proof);
+    vec![site::git_dir(&cx.home, &record.id), admin.join(files::MODULES)]
+}

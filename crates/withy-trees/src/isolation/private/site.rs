@@ -1,0 +1,152 @@
+//! The directory in the home that holds one private git directory, and the record of how it began.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Oid, RefTarget, Setting};
+use withy_os::raw::{self, Bytes};
+use withy_os::{Dir, LogFailure};
+use withy_store::{Id, TreeRecord};
+
+use super::files::{Digests, MODULES};
+use crate::base::{Context, Home, IoContext, Lease, Result, crash, files};
+use crate::snapshot::Digest;
+use crate::tree::{KEPT_DIR, Owned, gitlink, private_marker};
+
+const ROOT: &str = "git";
+/// Of all that is in the site, a job can write only to this.
+const GIT_DIR: &str = "repo";
+const START: &str = "start.json";
+/// Holds the path to which the git directory is moved, if it must not be deleted.
+const KEEP_AT: &str = "keep-at";
+
+/// One tree's private git directory, and what is needed to work on it.
+pub(super) struct Site<'a> {
+    home: &'a Home,
+    pub(super) record: TreeRecord,
+    pub(super) root: PathBuf,
+    pub(super) git_dir: PathBuf,
+    /// Runs in the source's repository. No git runs with the settings that a job has left.
+    pub(super) git: Git,
+}
+
+/// What a private git directory began with, to tell what was done in it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Start {
+    /// The tree's HEAD, as its admin directory has it.
+    pub(super) head: RefTarget,
+    pub(super) commit: Option<Oid>,
+    /// The repository's own refs.
+    pub(super) refs: Vec<(Bytes, RefTarget)>,
+    pub(super) pins: Vec<Oid>,
+    /// The repository's settings, and the config file that has the kept ones too.
+    pub(super) settings: Vec<Setting>,
+    pub(super) config: Digest,
+    /// The copies of the tree's own files, such as its index.
+    pub(super) own_files: Digests,
+    /// The copies of the repository's hooks and `info` files.
+    pub(super) shared_files: Digests,
+}
+
+pub(super) fn root(home: &Home, id: &Id) -> PathBuf {
+    home.path().join(ROOT).join(id.as_str())
+}
+
+/// The path is the same in each turn, because build tools remember it.
+pub(super) fn git_dir(home: &Home, id: &Id) -> PathBuf {
+    root(home, id).join(GIT_DIR)
+}
+
+pub(super) fn exists(home: &Home, id: &Id) -> Result<bool> {
+    files::exists(&root(home, id))
+}
+
+pub(super) fn ids(home: &Home) -> Result<Vec<Id>> {
+    let path = home.path().join(ROOT);
+    if files::exists(&path)? { files::ids_in(&path) } else { Ok(Vec::new()) }
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn new(cx: &'a Context, lease: &Lease, record: TreeRecord) -> Self {
+        Self {
+            home: &cx.home,
+            root: root(&cx.home, &record.id),
+            git_dir: git_dir(&cx.home, &record.id),
+            git: cx.git_for(lease).in_git_dir(&record.repo),
+            record,
+        }
+    }
+
+    pub(super) fn write_start(&self, start: &Start) -> Result<()> {
+        let path = self.root.join(START);
+        let text = serde_json::to_vec(start).map_err(Into::into);
+        text.and_then(|text| withy_os::file::write(&path, text)).at("write", &path)
+    }
+
+    /// Returns `None` if it was never written, or was cut short.
+    pub(super) fn read_start(&self) -> Option<Start> {
+        files::read_json(&self.root.join(START)).or_warn("cannot read how a turn began").flatten()
+    }
+
+    /// Makes the private git directory the tree's.
+    pub(super) fn link(&self, admin: &Path) -> Result<()> {
+        let marker = private_marker(admin);
+        files::create_parent(&marker)?;
+        withy_os::file::write(&marker, [raw::bytes(&self.git_dir), b"\n"].concat())
+            .at("write", &marker)?;
+        crash::point("private.marked");
+        gitlink::point_at(&self.record.path, &self.git_dir)
+    }
+
+    /// Makes the admin directory the tree's again. A `.git` that now leads elsewhere stays.
+    pub(super) fn unlink(&self, owned: &Owned) -> Result<()> {
+        let (tree, admin) = (&self.record.path, owned.admin());
+        if !files::exists(&tree.join(".git"))?
+            || gitlink::git_dir_of(tree).is_some_and(|target| target == self.git_dir)
+        {
+            gitlink::point_at(tree, &admin)?;
+        }
+        gitlink::remove_draft(&owned.dir).at("clean up", tree)?;
+        crash::point("private.pointed-back");
+        files::remove(&private_marker(&admin))?;
+        // These stay unless they are empty.
+        [KEPT_DIR, MODULES].iter().for_each(|name| drop(fs::remove_dir(admin.join(name))));
+        Ok(())
+    }
+
+    /// Whether git has written an object in the private git directory. In doubt, it has.
+    pub(super) fn has_own_objects(&self) -> bool {
+        let look = || {
+            let objects = Dir::open(&self.git_dir)?.descend(b"objects")?;
+            let has_loose = objects.names()?.iter().any(|name| name.len() == 2);
+            std::io::Result::Ok(has_loose || !objects.descend(b"pack")?.names()?.is_empty())
+        };
+        look().unwrap_or(true)
+    }
+
+    /// Returns a new place for the git directory, which lasts until the tree is forgotten.
+    pub(super) fn set_aside_path(&self) -> Result<PathBuf> {
+        let name = format!("git-{}", Id::random().cannot("make an id")?);
+        Ok(self.home.data(&self.record.id).join(name))
+    }
+
+    /// Has [`Self::remove`] move the git directory to `place` instead of deleting it.
+    pub(super) fn mark_for_keeping(&self, place: &Path) -> Result<()> {
+        files::replace(&self.root.join(KEEP_AT), raw::bytes(place))
+    }
+
+    pub(super) fn remove(&self) -> Result<()> {
+        let file = self.root.join(KEEP_AT);
+        if let Some(place) = files::if_present(withy_os::file::read(&file)).at("read", &file)?
+            && files::exists(&self.git_dir)?
+        {
+            files::create_parent(raw::path(&place))?;
+            files::rename(&self.git_dir, raw::path(&place))?;
+        }
+        // Without its record, what is left of the directory is not taken for work.
+        files::remove(&self.root.join(START))?;
+        crash::point("private.removing");
+        files::remove_dir_all(&self.root)
+    }
+}

@@ -1,0 +1,5 @@
+//! A job's private git directory.
+
+mod damage;
+mod kept;
+mod turns;
