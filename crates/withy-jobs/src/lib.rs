@@ -52,7 +52,8 @@ pub use log::{
 pub use model::{
     CHORES_COMMAND, Caller, Check, CheckCommand, CheckState, Declined, Diffstat, Failure,
     HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, LOG_VARIABLE, Launch, MAX_TASK_BYTES,
-    ON_BEHALF_VARIABLE, Placement, RUNNER_COMMAND, RemoteEntry, Report, SUPERVISOR_COMMAND, Work,
+    ON_BEHALF_VARIABLE, Placement, RUNNER_COMMAND, RemoteEntry, Report, STANDBY_COMMAND,
+    SUPERVISOR_COMMAND, Work,
 };
 pub use query::board::{Board, BoardSection, Workload};
 pub use query::choice::{Choice, Chosen, Pick, Selection};

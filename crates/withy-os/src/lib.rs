@@ -42,14 +42,15 @@ pub use dos::drives::{Drive, Drives};
 pub use environment::Environment;
 pub use family::{
     Child, Connection, Dir, FileLock, Listener, Rights, Streams, create_private_dir, detach,
-    lower_priority, prepare_process, receive_streams, run_in_foreground, send_streams, sync_file,
+    lower_priority, own_limits, prepare_process, raise_soft_limits, receive_streams, replace_input,
+    run_in_foreground, send_streams, set_limits, sync_file,
 };
 pub use fence::Fence;
 pub use fs::{
     Attributes, FileId, Kind, Space, Stat, Time, Timestamps, attributes, data_ranges, real_path,
     set_attributes, split_path,
 };
-pub use process::{Activity, Exit, Process, Session, Survivors, self_and_ancestors};
+pub use process::{Activity, Exit, Process, ProcessLimits, Session, Survivors, self_and_ancestors};
 pub use system::{Copier, Mark, Scope, begin_sync, has_hung_up, processes_using, set_umask, umask};
 pub use trace::LogFailure;
 

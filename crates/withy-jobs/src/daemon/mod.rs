@@ -24,6 +24,8 @@ use crate::remote::sync::run_host_sync;
 #[derive(Debug)]
 pub enum Role {
     Keeper,
+    /// Starts the jobs whose limits the keeper cannot give, and may take its place.
+    Standby,
     Runner {
         job: Id,
     },
@@ -50,7 +52,7 @@ impl Daemon {
     /// Its name in the lines of its log.
     pub fn name(&self) -> &'static str {
         match self.role {
-            Role::Keeper => "keeper",
+            Role::Keeper | Role::Standby => "keeper",
             Role::Runner { .. } => "runner",
             Role::HostSync { .. } => "host-sync",
             Role::Host => "host",
@@ -70,7 +72,8 @@ impl Daemon {
     pub fn run(self, on_submit: impl Fn(&Environment)) -> Result<()> {
         let Self { cx, role } = self;
         match role {
-            Role::Keeper => keeper::run(&cx, on_submit),
+            Role::Keeper => keeper::run(&cx, keeper::Duty::Keep, on_submit),
+            Role::Standby => keeper::run(&cx, keeper::Duty::StandBy, on_submit),
             Role::Runner { job } => runner::run(cx, &job),
             Role::HostSync { host } => run_host_sync(&cx, &host),
             Role::Host => host::run(cx, io::stdin().lock(), io::stdout().lock()),

@@ -28,7 +28,7 @@ pub(crate) use remote::{Location, RemoteJob, SenderPolicy};
 pub use report::{Declined, Diffstat, Failure, Report};
 pub use role::{
     CHORES_COMMAND, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, RUNNER_COMMAND,
-    SUPERVISOR_COMMAND,
+    STANDBY_COMMAND, SUPERVISOR_COMMAND,
 };
 pub(crate) use spec::{Job, JobKind, Profile, Setup, Spec};
 use withy_store::Id;

@@ -11,4 +11,6 @@ pub const HOST_COMMAND: &str = "__host";
 
 pub const RUNNER_COMMAND: &str = "__runner";
 
+pub const STANDBY_COMMAND: &str = "__standby";
+
 pub const SUPERVISOR_COMMAND: &str = "__supervisor";

@@ -1,22 +1,27 @@
 //! Talking to the keeper, and starting one if there is none.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io;
 use std::process::{Command, Stdio};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tracing::Level;
 use withy_os::{Connection, Dir, Listener, LogFailure, Mark, Sharing};
 use withy_store::Id;
 use withy_trees::{Code, Error, Home, IoContext, Result};
 
-use super::protocol::{LOCK, Request, SOCKET, Submitter};
+use super::protocol::{LOCK, Reply, Request, SOCKET, Submitter, exchange_within};
 use crate::context::Context;
 use crate::log::keeper_log;
-use crate::model::{Caller, KEEPER_COMMAND, LOG_VARIABLE};
+use crate::model::{Caller, KEEPER_COMMAND, LOG_VARIABLE, STANDBY_COMMAND};
 use crate::state::authority::find_job_by_mark;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A request can go from a keeper that has just handed over, to the new one, and on to a standby.
+const MAX_REDIRECTS: usize = 8;
 
 /// A keeper may exit just as a request arrives, so starting one is retried, but not for ever.
 const MAX_STARTS: usize = 5;
@@ -26,23 +31,27 @@ pub(crate) const KEEPER_FAILURE: &str = "keeper";
 
 #[tracing::instrument(level = "debug", skip_all, fields(jobs = jobs.len()))]
 pub(crate) fn hand_to_keeper(cx: &Context, jobs: &[Id]) -> Result<()> {
-    ask_keeper(cx, &queue_request(&cx.caller, jobs)?)
+    let can_start_standby = !is_in_job(cx)?;
+    let submitter = submitter(&cx.caller)?;
+    ask_keeper(cx, &Request::Queue { jobs: jobs.into(), submitter, can_start_standby })
 }
 
 /// Hands a job that is queued again back to the keeper. Starts no keeper, because that would be
 /// one of the job's own processes; without one, the job waits for `withy resume`.
 pub(crate) fn return_to_keeper(cx: &Context, job: &Id) -> Result<()> {
-    tell_keeper(cx.home(), &queue_request(&cx.caller, std::slice::from_ref(job))?);
+    let submitter = submitter(&cx.caller)?;
+    let request = Request::Queue { jobs: vec![job.clone()], submitter, can_start_standby: false };
+    tell_keeper(cx.home(), &request);
     Ok(())
 }
 
-fn queue_request(caller: &Caller, jobs: &[Id]) -> Result<Request> {
-    let submitter = Submitter {
+fn submitter(caller: &Caller) -> Result<Submitter> {
+    Ok(Submitter {
         program: caller.program.as_path().into(),
         environment: caller.environment.clone(),
         umask: withy_os::umask().cannot("read the umask")?,
-    };
-    Ok(Request::Queue { jobs: jobs.into(), submitter })
+        limits: Some(withy_os::own_limits()),
+    })
 }
 
 pub(crate) fn has_keeper(home: &Home) -> Result<bool> {
@@ -58,54 +67,80 @@ pub(crate) fn wake_keeper(home: &Home) {
 pub(super) fn request_chores(cx: &Context) {
     // A new keeper looks for chores by itself, so there is no need to wait for it.
     let ask = || {
-        Ok::<_, Error>(
-            (ask_running_keeper_for_chores(cx.home()) || start_keeper(cx)?).then_some(()),
-        )
+        let is_asked = replace_outranked_keeper(cx)?
+            || ask_running_keeper_for_chores(cx.home())
+            || start_keeper(cx)?;
+        Ok::<_, Error>(is_asked.then_some(()))
     };
     cx.caller.cancel.within(Duration::from_secs(1)).poll(ask).or_warn("cannot request the chores");
 }
 
-/// Asks a running keeper to run the chores. Returns whether there was one.
-pub(crate) fn ask_running_keeper_for_chores(home: &Home) -> bool {
-    tell_keeper(home, &Request::Chores)
+/// Starts a standby to take over, if this process outranks the keeper. Returns whether it did.
+fn replace_outranked_keeper(cx: &Context) -> Result<bool> {
+    let reply = tell_keeper(cx.home(), &Request::Compare(withy_os::own_limits()));
+    if !matches!(reply, Some(Reply::NeedsStandby)) || is_in_job(cx)? {
+        return Ok(false);
+    }
+    start_standby(cx).map(|()| true)
 }
 
-fn tell_keeper(home: &Home, request: &Request) -> bool {
-    let connection = Dir::open(home.path()).and_then(|dir| Listener::connect(&dir, SOCKET));
-    let Some(Some(connection)) = connection.or_debug("cannot reach the keeper") else {
-        return false;
-    };
-    exchange(&connection, request).or_debug("the keeper did not answer").is_some()
+/// Asks a running keeper to run the chores. Returns whether there was one.
+pub(crate) fn ask_running_keeper_for_chores(home: &Home) -> bool {
+    tell_keeper(home, &Request::Chores).is_some()
+}
+
+fn tell_keeper(home: &Home, request: &Request) -> Option<Reply> {
+    let answer = Dir::open(home.path()).and_then(|dir| exchange(&dir, request));
+    answer.or_debug("cannot reach the keeper").flatten().map(|(_, reply)| reply)
 }
 
 fn ask_keeper(cx: &Context, request: &Request) -> Result<()> {
     let home = cx.home().path();
     let dir = Dir::open(home).at("open", home)?;
     let mut starts = 0;
-    let answer = cx.caller.cancel.within(CONNECT_TIMEOUT).poll(|| {
-        if let Some(connection) = Listener::connect(&dir, SOCKET).cannot("reach the keeper")? {
-            return Ok(exchange(&connection, request).or_debug("the keeper did not answer"));
+    let mut last_standby: Option<Instant> = None;
+    cx.caller.cancel.within(CONNECT_TIMEOUT).poll(|| {
+        match exchange(&dir, request).cannot("reach the keeper")?.map(|(_, reply)| reply) {
+            Some(Reply::Ok(())) => return Ok(Some(())),
+            Some(Reply::Err(message)) => return Err(Error::failed(Code::Keeper, message)),
+            // A standby leaves if it finds no keeper, as between two.
+            Some(Reply::NeedsStandby)
+                if last_standby.is_none_or(|last| last.elapsed() > REPLY_TIMEOUT) =>
+            {
+                start_standby(cx)?;
+                last_standby = Some(Instant::now());
+            }
+            Some(_) => {}
+            None if starts == MAX_STARTS && !has_keeper(cx.home())? => {
+                return Err(Error::failed(Code::Keeper, "the keeper does not start")
+                    .hint(format!("see {}", keeper_log(cx.home()).display())));
+            }
+            None if starts == MAX_STARTS => {}
+            None => starts += usize::from(start_keeper(cx)?),
         }
-        if starts == MAX_STARTS {
-            return Err(Error::failed(Code::Keeper, "the keeper does not start")
-                .hint(format!("see {}", keeper_log(cx.home(),).display())));
-        }
-        starts += usize::from(start_keeper(cx)?);
         Ok(None)
-    })?;
-    answer.map_err(|message| Error::failed(Code::Keeper, message))
+    })
 }
 
 /// Starts a keeper unless one is running. Returns whether it did.
 pub(crate) fn start_keeper(cx: &Context) -> Result<bool> {
     let home = cx.home();
     let Some(lock) = home.try_lock(LOCK, Sharing::Exclusive)? else { return Ok(false) };
-    if find_job_by_mark(cx, Mark::is_on_caller)?.is_some() {
-        // The keeper would be killed with that job, and every other job's runner with it.
+    if is_in_job(cx)? {
         return Err(Error::failed(Code::Keeper, "the keeper is gone, and a job cannot start one")
             .hint("start any job from outside first"));
     }
     start_detached(cx, &[KEEPER_COMMAND], lock.hand_over()).map(|()| true)
+}
+
+fn start_standby(cx: &Context) -> Result<()> {
+    start_detached(cx, &[STANDBY_COMMAND], Stdio::null())
+}
+
+/// Whether this process is part of a job. A keeper or a standby that it started would be killed
+/// with that job, and other jobs' runners with it.
+fn is_in_job(cx: &Context) -> Result<bool> {
+    Ok(find_job_by_mark(cx, Mark::is_on_caller)?.is_some())
 }
 
 /// Starts `withy` with `args` as a detached process. Its standard error is the keeper's log.
@@ -133,14 +168,17 @@ pub(crate) fn background_command(caller: &Caller, args: &[&str]) -> Command {
     command
 }
 
-pub(super) fn exchange(
-    mut connection: &Connection,
-    request: &Request,
-) -> io::Result<Result<(), String>> {
-    connection.set_read_timeout(Some(Duration::from_secs(5)))?;
-    connection.set_write_timeout(Some(Duration::from_secs(5)))?;
-    connection.write_all(&[serde_json::to_vec(request)?, vec![b'\n']].concat())?;
-    let mut line = String::new();
-    BufReader::new(connection).read_line(&mut line)?;
-    Ok(serde_json::from_str(&line)?)
+/// Sends `request` to the keeper, or where that redirects it. Returns `None` if nobody listens,
+/// or answers.
+pub(super) fn exchange(home: &Dir, request: &Request) -> io::Result<Option<(Connection, Reply)>> {
+    let mut socket = SOCKET.to_owned();
+    for _ in 0..MAX_REDIRECTS {
+        let Some(connection) = Listener::connect(home, &socket)? else { break };
+        let reply = exchange_within(&connection, request, REPLY_TIMEOUT);
+        match reply.or_debug("the keeper did not answer") {
+            Some(Reply::Redirect(other)) => socket = other,
+            reply => return Ok(reply.map(|reply| (connection, reply))),
+        }
+    }
+    Ok(None)
 }

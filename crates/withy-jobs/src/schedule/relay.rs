@@ -7,11 +7,11 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader};
 
-use withy_os::{Dir, Listener, LogFailure, Mark};
+use withy_os::{Dir, LogFailure, Mark};
 use withy_trees::{Code, Error, IoContext, Result};
 
 use super::keeper::exchange;
-use super::protocol::{Invocation, Request, SOCKET};
+use super::protocol::{Invocation, Reply, Request};
 use crate::model::Caller;
 
 /// Asks the keeper to run `withy` with `args`, if `caller` is inside one of its jobs. Returns the
@@ -20,22 +20,19 @@ pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Op
     if caller.on_behalf_of.is_some() || !Mark::is_any_on_caller() {
         return Ok(None);
     }
-    let connection =
-        Dir::open(&caller.home.join(".")).and_then(|home| Listener::connect(&home, SOCKET));
-    let Some(Some(connection)) = connection.or_debug("cannot reach the keeper") else {
-        return Ok(None);
-    };
     let request = Request::Relay(Invocation {
         program: caller.program.as_path().into(),
         args: args.map(|arg| arg.as_os_str().into()).collect(),
         cwd: caller.cwd.as_deref().unwrap_or("/".as_ref()).into(),
         environment: caller.environment.clone(),
         umask: withy_os::umask().cannot("read the umask")?,
+        limits: Some(withy_os::own_limits()),
     });
+    let answer = Dir::open(&caller.home.join(".")).and_then(|home| exchange(&home, &request));
     // The job belongs to another home, or this keeper is exiting.
-    if !matches!(exchange(&connection, &request), Ok(Ok(()))) {
+    let Some(Some((connection, Reply::Ok(())))) = answer.or_debug("cannot reach the keeper") else {
         return Ok(None);
-    }
+    };
     let finish = || {
         // Set first, because macOS refuses once the command has ended and the keeper has hung up.
         connection.set_read_timeout(None)?;

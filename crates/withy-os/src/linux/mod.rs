@@ -8,6 +8,7 @@ mod dir;
 mod handle;
 mod in_use;
 mod mark;
+pub(crate) mod scheduling;
 mod scope;
 mod spawn;
 mod stat;

@@ -2,9 +2,13 @@
 //!
 //! A stored pid is never enough to signal a process, because pids are reused.
 
+mod limits;
 mod output;
 mod table;
 
+pub use limits::ProcessLimits;
+#[cfg(unix)]
+pub(crate) use limits::ResourceLimit;
 pub use table::{Process, self_and_ancestors};
 pub(crate) use table::{Row, own_pid};
 

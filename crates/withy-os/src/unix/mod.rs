@@ -4,6 +4,7 @@ mod child;
 pub(crate) mod dir;
 #[cfg(any(test, target_os = "macos"))]
 pub(crate) mod leader;
+mod limits;
 mod lock;
 mod rights;
 pub(crate) mod shutdown;
@@ -28,9 +29,10 @@ pub use child::Child;
 #[cfg(target_os = "linux")]
 pub(crate) use child::Leads;
 pub use dir::Dir;
+pub use limits::{own_limits, raise_soft_limits, set_limits};
 pub use lock::FileLock;
 pub use rights::Rights;
-pub use socket::{Connection, Listener, Streams, receive_streams, send_streams};
+pub use socket::{Connection, Listener, Streams, receive_streams, replace_input, send_streams};
 pub(crate) use start::{catch_signals, release_signals};
 pub use start::{detach, lower_priority, prepare_process, run_in_foreground};
 

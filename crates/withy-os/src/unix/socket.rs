@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
@@ -86,4 +86,15 @@ pub fn receive_streams(connection: &Connection) -> io::Result<Streams> {
         rustix::io::fcntl_setfd(stream, rustix::io::FdFlags::CLOEXEC)?;
     }
     streams.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+}
+
+/// Replaces this process's standard input by the one in `streams`, or else by an empty one.
+pub fn replace_input(streams: Option<&Streams>) -> io::Result<()> {
+    let empty = std::fs::File::open("/dev/null")?;
+    let input = streams.map_or(empty.as_raw_fd(), |[input, ..]| input.as_raw_fd());
+    // SAFETY: `input` is open, and the standard input stays so.
+    if unsafe { libc::dup2(input, libc::STDIN_FILENO) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
 }

@@ -14,6 +14,9 @@ use super::dir::mode_of;
 use crate::system::OWN_DESCRIPTORS;
 use crate::{Child, Exit, LogFailure, Session};
 
+/// Linux's last real-time signal. A number that the system lacks is refused.
+const MAX_SIGNAL: i32 = 64;
+
 /// Whether [`lower_priority`] has been called.
 pub(super) static IS_LOWERED: AtomicBool = AtomicBool::new(false);
 
@@ -65,7 +68,7 @@ pub fn detach(mut command: Command, umask: u32) -> io::Result<Child> {
     let prepare = move || {
         rustix::process::setsid()?;
         rustix::process::umask(mode_of(umask));
-        (1..32).for_each(reset_signal);
+        (1..=MAX_SIGNAL).for_each(reset_signal);
         // SAFETY: these calls are async-signal-safe, and `none` is a valid set once emptied.
         unsafe {
             let mut none = std::mem::zeroed();

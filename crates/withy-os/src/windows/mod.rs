@@ -38,8 +38,13 @@ pub use mark::Mark;
 pub use rights::Rights;
 pub use security::create_private_dir;
 pub(crate) use signals::{catch_signals, release_signals};
-pub use socket::{Connection, Listener, Streams, has_hung_up, receive_streams, send_streams};
-pub use start::{detach, lower_priority, prepare_process, run_in_foreground};
+pub use socket::{
+    Connection, Listener, Streams, has_hung_up, receive_streams, replace_input, send_streams,
+};
+pub use start::{
+    detach, lower_priority, own_limits, prepare_process, raise_soft_limits, run_in_foreground,
+    set_limits,
+};
 pub use sync::{begin_sync, sync_file};
 pub use table::processes_using;
 

@@ -168,6 +168,11 @@ pub fn send_streams(mut connection: &Connection) -> io::Result<()> {
     connection.write_all(streams.map(|stream| stream.addr().to_le_bytes()).as_flattened())
 }
 
+/// Fails. Only a process that another outranks hands its input over, and here none does.
+pub fn replace_input(_: Option<&Streams>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// Receives what [`send_streams`] has sent.
 pub fn receive_streams(mut connection: &Connection) -> io::Result<Streams> {
     let mut numbers = [[0; size_of::<usize>()]; 3];

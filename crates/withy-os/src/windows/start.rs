@@ -11,7 +11,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::Child;
-use crate::{Exit, Session};
+use crate::{Exit, ProcessLimits, Session};
 
 /// Resets inherited state that this process cannot work with. Call it before starting any thread.
 pub fn prepare_process() {
@@ -30,6 +30,17 @@ pub fn lower_priority() {
     // SAFETY: it takes no pointer.
     unsafe { SetPriorityClass(GetCurrentProcess(), IDLE_PRIORITY_CLASS) };
 }
+
+/// A process has no limits of its own here.
+pub fn own_limits() -> ProcessLimits {
+    ProcessLimits::default()
+}
+
+/// There are no limits to set.
+pub fn set_limits(_: &mut Command, _: &ProcessLimits) {}
+
+/// There are no limits to raise.
+pub fn raise_soft_limits() {}
 
 /// Starts `command` so that it outlives this process and its console, and also a job of the
 /// terminal or of sshd, if that allows it. The caller sets its three standard streams.

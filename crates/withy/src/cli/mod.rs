@@ -68,7 +68,7 @@ use serde_json::json;
 use tracing::level_filters::LevelFilter;
 use withy_jobs::{
     CHORES_COMMAND, Caller, Code, Daemon, Error, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND,
-    RUNNER_COMMAND, Result, SUPERVISOR_COMMAND, Service,
+    RUNNER_COMMAND, Result, STANDBY_COMMAND, SUPERVISOR_COMMAND, Service,
 };
 use withy_store::Id;
 
@@ -178,6 +178,8 @@ enum Role {
     Keeper,
     #[command(name = RUNNER_COMMAND, hide = true)]
     Runner { job: Id },
+    #[command(name = STANDBY_COMMAND, hide = true)]
+    Standby,
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -248,6 +250,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
 fn run_in_background(caller: Caller, role: Role) -> Result<()> {
     let role = match role {
         Role::Keeper => withy_jobs::Role::Keeper,
+        Role::Standby => withy_jobs::Role::Standby,
         Role::Runner { job } => withy_jobs::Role::Runner { job },
         Role::HostSync { host } => withy_jobs::Role::HostSync { host },
         Role::Host => withy_jobs::Role::Host,

@@ -13,11 +13,12 @@ use withy_store::{Id, JobStatus, QueueEntry, Store, TreeState};
 use withy_trees::{Error, IoContext, Result, worktree_path};
 
 use super::quarantine::Reaper;
+use super::standby::{Standbys, Starter};
 use crate::config::Limits;
 use crate::context::Context;
 use crate::log::RUNNER_STDERR;
 use crate::model::{RUNNER_COMMAND, Report};
-use crate::schedule::protocol::Submitter;
+use crate::schedule::protocol::{Request, Submitter};
 use crate::schedule::queue::queue_entries;
 use crate::schedule::slots::{blocked_by_quarantine, schedule};
 use crate::state::authority::ancestors;
@@ -45,15 +46,14 @@ struct Round {
 }
 
 impl<'a> Dispatcher<'a> {
-    pub(super) fn new(cx: &'a Context) -> Result<Self> {
-        cx.store().drop_environments()?;
-        Ok(Self {
+    pub(super) fn new(cx: &'a Context) -> Self {
+        Self {
             cx,
             submitters: HashMap::new(),
             runners: Vec::new(),
             last_round: None,
             reaper: Reaper::default(),
-        })
+        }
     }
 
     pub(super) fn runners(&self) -> impl Iterator<Item = &Child> {
@@ -67,17 +67,34 @@ impl<'a> Dispatcher<'a> {
     pub(super) fn take(&mut self, jobs: Vec<Id>, submitter: Submitter) -> Result<()> {
         self.cx.store().mark_environment_held(&jobs)?;
         tracing::debug!(jobs = jobs.len(), "received queued jobs");
-        let submitter = Rc::new(submitter);
-        self.submitters.extend(jobs.into_iter().map(|job| (job, Rc::clone(&submitter))));
-        self.last_round = None;
+        self.hold(jobs, submitter);
         Ok(())
     }
 
-    /// Reaps runners, recovers lost jobs, and fills the free slots if the `limits` are known. A
-    /// failure that concerns only one job is added to `errors`.
-    pub(super) fn tick(&mut self, limits: Option<Limits>, errors: &mut Vec<Error>) -> Result<()> {
+    /// Keeps the `submitter` of `jobs`, which are already on record as having one.
+    pub(super) fn hold(&mut self, jobs: Vec<Id>, submitter: Submitter) {
+        let submitter = Rc::new(submitter);
+        self.submitters.extend(jobs.into_iter().map(|job| (job, Rc::clone(&submitter))));
+        self.last_round = None;
+    }
+
+    /// The queued jobs of each submitter.
+    pub(super) fn queued(&self) -> Vec<(Vec<Id>, Submitter)> {
+        let mut groups = HashMap::new();
+        for (job, submitter) in &self.submitters {
+            let new_group = || (Vec::new(), Submitter::clone(submitter));
+            groups.entry(Rc::as_ptr(submitter)).or_insert_with(new_group).0.push(job.clone());
+        }
+        groups.into_values().collect()
+    }
+
+    pub(super) fn forget_queued(&mut self) {
+        self.submitters.clear();
+    }
+
+    /// Reaps the runners that have exited, and ends the job of one that never claimed it.
+    pub(super) fn reap(&mut self, errors: &mut Vec<Error>) {
         let cx = self.cx;
-        let store = self.cx.store();
         let has_exited = |(_, runner): &mut (Id, Child)| {
             runner.next(Duration::ZERO).or_warn("cannot watch a runner").is_none()
                 || runner.exit().is_some()
@@ -91,6 +108,19 @@ impl<'a> Dispatcher<'a> {
                 errors.extend(end_unless_claimed(cx, &id).err());
             }
         }
+    }
+
+    /// Reaps runners, recovers lost jobs, and fills the free slots if the `limits` are known. A
+    /// failure that concerns only one job is added to `errors`.
+    pub(super) fn tick(
+        &mut self,
+        limits: Option<Limits>,
+        standbys: &mut Standbys<'_>,
+        errors: &mut Vec<Error>,
+    ) -> Result<()> {
+        let cx = self.cx;
+        let store = self.cx.store();
+        self.reap(errors);
         let changes = store.own_changes();
         errors.extend(recover_jobs(cx)?);
 
@@ -99,13 +129,18 @@ impl<'a> Dispatcher<'a> {
         let is_stable = self.last_round.as_ref() == Some(&round) && changes == store.own_changes();
         if !self.submitters.is_empty() && !is_stable {
             self.last_round = None;
-            self.last_round = self.fill_slots(&round, errors)?.then_some(round);
+            self.last_round = self.fill_slots(&round, standbys, errors)?.then_some(round);
         }
         Ok(())
     }
 
     /// Starts every job that can start. Returns whether no more can until the records change.
-    fn fill_slots(&mut self, round: &Round, errors: &mut Vec<Error>) -> Result<bool> {
+    fn fill_slots(
+        &mut self,
+        round: &Round,
+        standbys: &mut Standbys<'_>,
+        errors: &mut Vec<Error>,
+    ) -> Result<bool> {
         let cx = self.cx;
         let store = self.cx.store();
         let mut jobs = queue_entries(cx)?;
@@ -135,10 +170,13 @@ impl<'a> Dispatcher<'a> {
         for job in starting {
             let Some(submitter) = self.submitters.get(&job.id).cloned() else { continue };
             // If this fails, the job is still queued, and the next round tries again.
-            let life = cx.home().lock(&life_lock(&job.id), Sharing::Shared, &Cancel::default())?;
+            let life = self.lock_life(&job.id)?;
             let is_dispatched = dispatch_job(store, &job.id, &job.convoy)?;
             self.submitters.remove(&job.id);
-            if is_dispatched && let Err(error) = self.start_runner(job, &submitter, life) {
+            if is_dispatched
+                && !start_by_standby(standbys, &job.id, &submitter)
+                && let Err(error) = self.start_runner(&job.id, &submitter, life)
+            {
                 tracing::warn!(job = %job.id, "{error}");
                 let mut report = Report::default();
                 report.fail(error.message, error.hint);
@@ -178,25 +216,32 @@ impl<'a> Dispatcher<'a> {
         Ok(sources)
     }
 
-    #[tracing::instrument(level = "debug", skip_all, fields(job = %job.id))]
-    fn start_runner(
+    pub(super) fn lock_life(&self, job: &Id) -> Result<FileLock> {
+        self.cx.home().lock(&life_lock(job), Sharing::Shared, &Cancel::default())
+    }
+
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %job))]
+    pub(super) fn start_runner(
         &mut self,
-        job: &QueueEntry,
+        job: &Id,
         submitter: &Submitter,
         life: FileLock,
     ) -> Result<()> {
         let trees = &self.cx.trees;
         let program = self.runner_program(submitter);
         withy_trees::crash::point("keeper.dispatched");
-        let dir = trees.home().data(&job.id);
+        let dir = trees.home().data(job);
         withy_os::create_private_dir(&dir).at("create", &dir)?;
         let path = dir.join(RUNNER_STDERR);
         let log = withy_os::file::append(&path).at("open", &path)?;
         let mut command = submitter.environment.command(&program);
-        command.args([RUNNER_COMMAND, job.id.as_str()]).current_dir("/");
+        command.args([RUNNER_COMMAND, job.as_str()]).current_dir("/");
         command.stdin(life.hand_over()).stdout(Stdio::null()).stderr(log);
+        if let Some(limits) = &submitter.limits {
+            withy_os::set_limits(&mut command, limits);
+        }
         let runner = withy_os::detach(command, submitter.umask).at("start", &program)?;
-        self.runners.push((job.id.clone(), runner));
+        self.runners.push((job.clone(), runner));
         Ok(())
     }
 
@@ -207,5 +252,21 @@ impl<'a> Dispatcher<'a> {
         let theirs = submitter.program.as_path();
         let is_usable = || own.is_file() && Store::open_read_only(self.cx.home().path()).is_some();
         if own == theirs || is_usable() { own.into() } else { theirs.into() }
+    }
+}
+
+/// Has a standby start the runner of `job`, if the keeper does not cover its limits. Returns
+/// whether one did. Should both start one, only the first to claim the job runs it.
+fn start_by_standby(standbys: &mut Standbys<'_>, job: &Id, submitter: &Submitter) -> bool {
+    match standbys.starter_for(submitter.limits.as_ref()) {
+        Starter::This => false,
+        Starter::Standby(socket) => {
+            let request = Request::Start { job: job.clone(), submitter: submitter.clone() };
+            standbys.ask(&socket, &request).or_warn("a standby did not start a job").is_some()
+        }
+        Starter::Nobody => {
+            tracing::warn!(%job, "its standby is gone, so the keeper's limits apply too");
+            false
+        }
     }
 }

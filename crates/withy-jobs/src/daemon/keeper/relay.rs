@@ -8,7 +8,7 @@ use withy_os::{Child, Connection, LogFailure};
 
 use crate::context::Context;
 use crate::model::ON_BEHALF_VARIABLE;
-use crate::schedule::protocol::{Invocation, reply};
+use crate::schedule::protocol::{Invocation, Reply, send};
 use crate::state::authority::find_job_by_mark;
 
 /// How long a command gets to clean up after its job has gone.
@@ -25,19 +25,24 @@ impl Relayed {
     /// Replies to the request on `connection`, and starts its command if it comes from a job.
     pub(super) fn start(
         cx: &Context,
-        mut connection: Connection,
+        connection: Connection,
         invocation: Invocation,
     ) -> io::Result<Option<Self>> {
         let job =
             find_job_by_mark(cx, |mark| mark.is_on_peer(&connection)).map_err(io::Error::other)?;
-        reply(&mut connection, job.as_ref().map(drop).ok_or("no job of this home".into()))?;
-        let Some(job) = job else { return Ok(None) };
+        let Some(job) = job else {
+            return send(&connection, &Reply::Err("no job of this home".into())).map(|()| None);
+        };
+        send(&connection, &Reply::Ok(()))?;
         tracing::debug!(job = %job.id, "running a command for a job");
         let [stdin, stdout, stderr] = withy_os::receive_streams(&connection)?;
-        let Invocation { program, args, cwd, environment, umask } = invocation;
+        let Invocation { program, args, cwd, environment, umask, limits } = invocation;
         let mut command = environment.command(program.as_path());
         command.args(args.iter().map(Bytes::as_path)).current_dir(cwd.as_path());
         command.env(ON_BEHALF_VARIABLE, job.id.as_str()).stdin(stdin).stdout(stdout).stderr(stderr);
+        if let Some(limits) = &limits {
+            withy_os::set_limits(&mut command, limits);
+        }
         Ok(Some(Self { child: withy_os::detach(command, umask)?, connection }))
     }
 

@@ -1,5 +1,7 @@
 //! Limits across processes, and what becomes of the queue when its keeper dies.
 
+mod limits;
+
 use crate::world::{Process, World, until};
 
 const HOLD: &str = "hold $WITHY_NAME";
