@@ -20,9 +20,11 @@ const MAX_CLOSED_APART: usize = 48;
 #[derive(Debug, Clone, Default)]
 pub struct Fence {
     pub(crate) rules: BTreeMap<PathBuf, bool>,
-    /// Replaces the directory of files that ssh includes.
+    /// What some of the read-only paths are, for messages.
+    labels: BTreeMap<PathBuf, &'static str>,
+    /// Directories that are replaced by others.
     #[cfg(target_os = "linux")]
-    pub(crate) ssh_includes: Option<PathBuf>,
+    pub(crate) stand_ins: Vec<crate::linux::bubblewrap::StandIn>,
 }
 
 /// The program that implements the fence.
@@ -49,6 +51,26 @@ impl Fence {
     /// rule.
     pub fn set(&mut self, path: &Path, is_writable: bool) {
         self.rules.extend(crate::real_path(path).map(|real| (real, is_writable)));
+    }
+
+    /// Says what `path`, which has no link in it, is.
+    pub fn label(&mut self, path: PathBuf, what: &'static str) {
+        self.labels.insert(path, what);
+    }
+
+    /// The innermost labelled path around `path`, and its label.
+    pub fn label_for<'a>(&self, path: &'a Path) -> Option<(&'a Path, &'static str)> {
+        path.ancestors().find_map(|outer| Some((outer, *self.labels.get(outer)?)))
+    }
+
+    /// Whether the fence, and nothing else, keeps the program from writing to `path`, which may be
+    /// missing. If so, returns the path with no link in it.
+    pub fn blocks(&self, path: &Path) -> Option<PathBuf> {
+        let (dir, real) = path.ancestors().find_map(|dir| Some((dir, crate::real_path(dir).ok()?)))?;
+        #[cfg(unix)]
+        rustix::fs::access(&real, rustix::fs::Access::WRITE_OK).ok()?;
+        let missing = path.strip_prefix(dir).ok()?;
+        (!self.is_writable(&real)).then(|| real.iter().chain(missing).collect())
     }
 
     /// Whether the program can write to `path`, which has no link in it.
@@ -124,6 +146,17 @@ impl Fence {
         self.rules.range(path.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(path))
     }
 
+    /// Lets the program make locks and sockets in the read-only `dir`, whose files stay read-only.
+    #[cfg(not(target_os = "linux"))]
+    pub fn allow_locks_in(&mut self, dir: &Path, _: &Path) {
+        self.set(dir, true);
+        for entry in lasting_entries(dir) {
+            if entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_dir()) {
+                self.set(&entry.path(), false);
+            }
+        }
+    }
+
     /// Only bubblewrap gets in the way of ssh.
     #[cfg(not(target_os = "linux"))]
     pub fn keep_ssh_working(&mut self, _: &Path) {}
@@ -146,5 +179,52 @@ impl Fence {
             }
             Err(error) => Err(format!("{name} cannot be started: {error}")),
         }
+    }
+}
+
+/// The entries of `dir`, apart from lock files.
+pub(crate) fn lasting_entries(dir: &Path) -> impl Iterator<Item = std::fs::DirEntry> {
+    dir.read_dir().into_iter().flatten().flatten().filter(|entry| {
+        let name = entry.file_name().into_encoded_bytes();
+        !name.ends_with(b".lock") && !name.starts_with(b".#lk")
+    })
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn fence(rules: impl IntoIterator<Item = (impl Into<PathBuf>, bool)>) -> Fence {
+        let rules = rules.into_iter().map(|(path, is_writable)| (path.into(), is_writable));
+        Fence { rules: rules.collect(), ..Fence::default() }
+    }
+
+    #[test]
+    fn only_a_rule_that_changes_something_costs_a_step() {
+        let fence = fence([
+            ("/home/me", false),
+            ("/home/me/.cache", true),
+            ("/home/me/.cache/uv", true),
+            ("/tmp", true),
+            ("/tmp/a/app", false),
+            ("/tmp/a/app/.git", false),
+        ]);
+        let expected = [
+            ("/home/me/.cache", Step::Open),
+            ("/tmp", Step::Open),
+            ("/tmp/a", Step::Pin),
+            ("/tmp/a/app", Step::Close),
+        ];
+        assert_eq!(fence.steps(), expected.map(|(path, step)| (Path::new(path), step)).into());
+    }
+
+    #[test]
+    fn hundreds_of_closed_paths_become_one() {
+        let sources = (0..500).map(|n| (format!("/temp/a/src/org{}/repo{n}", n % 50), false));
+        let mut fence = fence(sources.chain([("/temp".into(), true)]));
+        fence.group();
+        let expected =
+            [("/temp", Step::Open), ("/temp/a", Step::Pin), ("/temp/a/src", Step::Close)];
+        assert_eq!(fence.steps(), expected.map(|(path, step)| (Path::new(path), step)).into());
     }
 }

@@ -13,6 +13,7 @@ use withy_trees::{Code, Error, IoContext, Result};
 
 use super::logs::Logs;
 use super::requests::{Requests, decline};
+use crate::agent::fence::Denials;
 use crate::context::Context;
 use crate::model::{JobKind, Message, Report, Spec};
 
@@ -53,6 +54,7 @@ pub(super) struct ProgramState {
     pub(super) survivors: Option<Survivors>,
     /// When the usage limit that has failed the turn resets.
     pub(super) limit_resets_at: Option<SystemTime>,
+    denials: Denials,
 }
 
 /// One run of a job's agent or command.
@@ -98,9 +100,23 @@ impl Program<'_> {
                     tracing::debug!(protocol = ?other, "trying another protocol");
                     *agent = other;
                 }
-                (ending, _) => return Ok(ending),
+                (ending, _) => {
+                    fence.inspect(|fence| self.explain_denials(fence, &turn.cwd));
+                    return Ok(ending);
+                }
             }
         }
+    }
+
+    /// Notes what has failed on `fence`. An agent's turn succeeds even if its commands fail.
+    fn explain_denials(&mut self, fence: &Fence, cwd: &Path) {
+        let mut denials = std::mem::take(&mut self.state.denials);
+        match (&self.report.error, &self.spec.order) {
+            (None, JobKind::Command { .. }) => return,
+            (None, JobKind::Task { .. }) => {}
+            (Some(error), _) => denials.read(&format!("\n{}", error.message)),
+        }
+        self.report.notes.extend(denials.explain(self.cx, fence, cwd));
     }
 
     fn launch(
@@ -296,8 +312,11 @@ impl Program<'_> {
     }
 
     fn record(&mut self, event: Event) {
-        if let Event::Refused { action, reason } = &event {
-            decline(self.report, action, Some(reason), None);
+        match &event {
+            Event::Refused { action, reason } => decline(self.report, action, Some(reason), None),
+            Event::Output { text } => self.state.denials.read(text),
+            Event::Finished { ok: false, output } => self.state.denials.read(&format!("{output}\n")),
+            _ => {}
         }
         self.logs.event(event);
     }
