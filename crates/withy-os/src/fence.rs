@@ -24,7 +24,18 @@ pub struct Fence {
     labels: BTreeMap<PathBuf, &'static str>,
     /// Directories that are replaced by others.
     #[cfg(target_os = "linux")]
-    pub(crate) stand_ins: Vec<crate::linux::bubblewrap::StandIn>,
+    pub(crate) stand_ins: Vec<StandIn>,
+}
+
+/// A directory that the program sees in place of another.
+#[cfg(target_os = "linux")]
+#[derive(Debug, Clone)]
+pub(crate) struct StandIn {
+    pub(crate) dir: PathBuf,
+    pub(crate) original: PathBuf,
+    pub(crate) is_writable: bool,
+    /// The entries of the original that show through, read-only.
+    pub(crate) kept: Vec<PathBuf>,
 }
 
 /// The program that implements the fence.

@@ -10,7 +10,7 @@ use withy_trees::{Code, Content, Error, IoContext, Lease, Result, crash, format_
 use super::supervisor;
 use super::supervisor::{SupervisorEvent, supervisor_command};
 use crate::agent::environment;
-use crate::agent::fence::{self, Fencing, Purpose, Request};
+use crate::agent::fence::{self, Denials, Fencing, Purpose, Request};
 use crate::config::REPOSITORY_CONFIG;
 use crate::context::Context;
 use crate::log::{LogReader, LogWriter, check_log};
@@ -163,21 +163,24 @@ impl RunningCheck<'_> {
         let id = self.lease.id();
         let cwd = self.dir()?;
         let env = environment::for_job(cx, &self.tree, &cwd);
-        let shell = match self.fence(&env)? {
+        let fence = self.fence(&env)?;
+        let shell = match &fence {
             Some(fence) => fence.command(&env, env.shell()),
             None => env.command(env.shell()),
         };
         let mut command =
             supervisor_command(cx, id, &env, matches!(self.origin, CheckOrigin::Caller(_)));
         command.arg(shell.get_program()).args(shell.get_args());
-        command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(cwd);
+        command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(&cwd);
 
         let is_stopping =
             || Ok::<_, Error>(check_record(cx.store(), id)?.is_some_and(|it| it.stopping));
         let mut first_error = None;
+        let mut denials = Denials::default();
         let on_event = |event: SupervisorEvent<'_>| {
             let outcome = match event {
                 SupervisorEvent::Output(bytes) => {
+                    denials.read(&String::from_utf8_lossy(bytes));
                     self.log.write(bytes).cannot("write all of its log")
                 }
                 // A stop is recorded before it looks for the mark, so one of the two sees the
@@ -194,6 +197,11 @@ impl RunningCheck<'_> {
         let cancel = cx.caller.cancel.within(self.run.plan.timeout);
         let ending = supervisor::run(command, &[self.lease.lock(), &self.lock], &cancel, on_event)?;
         self.run.check.notes.extend(first_error.map(|error| error.message));
+        if let Some(fence) = &fence
+            && ending.exit != Ok(0)
+        {
+            self.run.check.notes.extend(denials.explain(cx, fence, &cwd));
+        }
         let exit = if is_stopping()? { Err(Interrupted::Cancelled) } else { ending.exit };
         Ok((exit, String::from_utf8_lossy(&ending.tail).into()))
     }

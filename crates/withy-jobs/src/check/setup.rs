@@ -4,18 +4,22 @@ use std::io::Read;
 use std::path::Path;
 
 use withy_git::Repository;
-use withy_os::{Dir, Interrupted};
+use withy_os::{Dir, Environment, Fence, Interrupted};
 use withy_store::TreeRecord;
 use withy_trees::{Code, Error, Flag, Lease, Result, SETUP_SCRIPT, Verb, hint};
 
 use super::supervisor;
-use super::supervisor::supervisor_command;
+use super::supervisor::{SupervisorEvent, supervisor_command};
 use crate::agent::environment;
+use crate::agent::fence::{self, Denials, Fencing, Purpose, Request};
 use crate::config::{LIMIT, REPOSITORY_CONFIG, RepositoryConfig};
 use crate::context::Context;
 use crate::model::Setup;
 
 const TAIL_LINES: usize = 20;
+
+/// Runs `$0` inside the fence, which sets `PWD`, and has no exit code for a missing interpreter.
+const THROUGH_SHELL: &str = r#"unset PWD OLDPWD SHLVL _; exec "$0""#;
 
 /// The setup of `repository`, if it has one. Refuses one that is not trusted.
 pub(crate) fn plan_setup(
@@ -90,9 +94,19 @@ pub(crate) fn set_up(
     say(&format!("running {SETUP_SCRIPT}{remark}"));
     let environment = environment::for_script(cx, tree);
     let mut command = supervisor_command(cx, &tree.id, &environment, false);
+    let fence = fence_of(cx, tree, &environment, &say)?;
+    if let Some(fence) = &fence {
+        let shell = fence.command(&environment, environment.shell());
+        command.arg(shell.get_program()).args(shell.get_args()).args(["-c", THROUGH_SHELL]);
+    }
     command.arg(script).current_dir(&tree.path);
     let cancel = cx.trees.git().cancel();
-    let ending = supervisor::run(command, &[lease.lock()], &cancel.within(setup.limit), |_| ());
+    let mut denials = Denials::default();
+    let ending = supervisor::run(command, &[lease.lock()], &cancel.within(setup.limit), |event| {
+        if let SupervisorEvent::Output(bytes) = event {
+            denials.read(&String::from_utf8_lossy(bytes));
+        }
+    });
     let ending = ending.map_err(|error| error.during(SETUP_SCRIPT))?;
 
     let config = cx.caller.config_file.display();
@@ -117,10 +131,33 @@ pub(crate) fn set_up(
         ),
         Err(cause) => return Err(Error::from(cause).during(SETUP_SCRIPT)),
     };
+    let refused = fence.map(|fence| denials.explain(cx, &fence, &tree.path).join("; "));
+    let hint = refused.filter(|refused| !refused.is_empty()).unwrap_or(hint);
     let tail = String::from_utf8_lossy(&ending.tail);
     let lines: Vec<_> = tail.trim_end().lines().collect();
     let last = &lines[lines.len().saturating_sub(TAIL_LINES)..];
     Err(Error::failed(Code::Setup, format!("{SETUP_SCRIPT} {what}")).listing(last).hint(hint))
+}
+
+/// Returns the fence for the script in `tree`, unless its job and the caller both have none.
+fn fence_of(
+    cx: &Context,
+    tree: &TreeRecord,
+    environment: &Environment,
+    say: impl Fn(&str),
+) -> Result<Option<Fence>> {
+    let is_unfenced = |id| cx.job(id).map(|job| job.is_some_and(|job| !job.spec.is_fenced));
+    let caller = cx.caller.on_behalf_of.as_ref();
+    let is_lifted = is_unfenced(&tree.id)? && caller.map_or(Ok(true), is_unfenced)?;
+    let request = Request { purpose: Purpose::Script, tree, environment, may_write: true, is_lifted };
+    match fence::prepare(cx, &request).map_err(|error| error.during(SETUP_SCRIPT))? {
+        Fencing::Fenced(fence) => Ok(Some(fence)),
+        Fencing::Lifted => Ok(None),
+        Fencing::Unavailable(why) => {
+            say(&format!("no fence keeps {SETUP_SCRIPT} out of your checkout: {why}"));
+            Ok(None)
+        }
+    }
 }
 
 /// Whether the tree's own script is an executable file with exactly `content`.

@@ -5,24 +5,14 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use crate::fence::{Step, Tool, lasting_entries};
+use crate::fence::{StandIn, Step, Tool, lasting_entries};
 use crate::{Environment, Fence, LogFailure};
 
 const PROGRAM: &str = "bwrap";
 const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
-
-/// A directory that the program sees in place of another.
-#[derive(Debug, Clone)]
-pub(crate) struct StandIn {
-    dir: PathBuf,
-    original: PathBuf,
-    is_writable: bool,
-    /// The entries of the original that show through, read-only.
-    kept: Vec<PathBuf>,
-}
 
 impl Fence {
     pub(crate) const TOOL: Option<Tool> = Some(Tool { name: "bubblewrap", program: PROGRAM });

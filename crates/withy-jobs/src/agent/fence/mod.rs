@@ -4,22 +4,35 @@
 //! lie in a temporary directory or a cache.
 
 mod agents;
+mod denials;
+mod environments;
+mod keys;
 mod opening;
+mod origin;
 mod places;
 mod probe;
 mod temporary;
 pub(super) mod tools;
 mod user;
 
+use std::path::PathBuf;
+
 use withy_os::{Environment, Fence};
 use withy_store::TreeRecord;
 use withy_trees::Result;
 
+pub(crate) use self::denials::Denials;
 use self::opening::Opening;
+use self::origin::Origin;
 use self::places::Places;
 pub(crate) use self::probe::{Fencing, prepare};
 use crate::context::Context;
 use crate::model::{JobKind, Profile, Spec};
+
+const CHECKOUT: &str = "a checkout or a repository that is not the job's own, so no setting opens it";
+const WITHYS: &str = "Withy's own, so no setting opens it";
+const ENVIRONMENT: &str = "an environment of yours; make one in the tree, or copy it there with `.worktreeinclude`";
+const READ_ACCESS: &str = "the tree of a job with read access";
 
 /// A program that is about to run in a tree.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +52,7 @@ pub(crate) struct Request<'a> {
 pub(crate) enum Purpose<'a> {
     Turn(&'a Spec),
     Check,
+    Script,
 }
 
 impl<'a> Purpose<'a> {
@@ -53,22 +67,65 @@ impl<'a> Purpose<'a> {
 /// Builds the fence for `request`. Of two rules for the same path, the later one counts.
 #[tracing::instrument(name = "build_fence", level = "debug", skip_all)]
 fn build(cx: &Context, request: &Request<'_>) -> Result<Fence> {
-    let places = Places::of(request.environment);
-    let callers = Places::of(&cx.caller.environment);
+    let tree = request.tree;
+    let inherited = Origin::inherited(cx, &tree.id)?;
+    let (callers, programs, configured) = match &inherited {
+        Some(origin) => (&origin.environment, &origin.environment, origin.writable()?),
+        None => {
+            let configured = cx.config.fence.writable().cloned().collect();
+            (&cx.caller.environment, request.environment, configured)
+        }
+    };
+    let places = Places::of(callers);
     let mut fence = Fence::default();
-    user::home(&callers).iter().for_each(|path| fence.set(path, false));
+    user::close_home(&mut fence, &places, &configured);
 
     let mut openings = temporary::openings(&places);
-    openings.extend(tools::openings(&callers, request.tree));
-    openings.push(Opening::dir(cx.home().tools(&request.tree.id)));
+    openings.extend(tools::openings(&places, tree));
+    openings.push(Opening::dir(cx.home().tools(&tree.id)));
     if let Some(agent) = request.purpose.agent() {
-        openings.extend(agents::openings(agent, &places));
+        openings.extend(agents::openings(agent, &Places::of(programs)));
     }
-    openings.extend(cx.config.fence.writable().map(Opening::dir));
+    openings.extend(configured.iter().map(Opening::dir));
     openings.iter().for_each(|opening| opening.add_to(&mut fence));
 
-    fence.set(&cx.caller.config_file, false);
-    cx.trees.fence(&mut fence, request.tree, request.may_write)?;
+    close_what_no_setting_opens(cx, &mut fence, request, &places)?;
     fence.group();
+    keys::add_to(&mut fence, &places, &cx.home().data(&tree.id).join("locks"));
+    if let Purpose::Turn(_) = request.purpose {
+        inherited.unwrap_or_else(|| Origin::of_caller(cx)).save(cx, &tree.id)?;
+    }
     Ok(fence)
+}
+
+/// Closes and labels the checkouts, the user's environments and Withy's own files.
+fn close_what_no_setting_opens(
+    cx: &Context,
+    fence: &mut Fence,
+    request: &Request<'_>,
+    places: &Places<'_>,
+) -> Result<()> {
+    let tree = request.tree;
+    let tools = cx.home().tools(&tree.id);
+    let mut close = |paths: Vec<PathBuf>, what| {
+        let paths = paths.into_iter().filter_map(|path| withy_os::real_path(&path).ok());
+        for path in paths.filter(|it| !it.starts_with(&tree.path) && !it.starts_with(&tools)) {
+            fence.set(&path, false);
+            fence.label(path, what);
+        }
+    };
+    close(environments::of_user(places, tree), ENVIRONMENT);
+    // The npm package unpacks the program into the cache.
+    let unpacked = places.cache().map(|cache| cache.join("withy"));
+    let own = [cx.caller.config_file.clone(), cx.caller.program.clone()];
+    close(own.into_iter().chain(unpacked).collect(), WITHYS);
+
+    for path in cx.trees.fence(fence, tree, request.may_write)? {
+        let what = if path == cx.home().path() { WITHYS } else { CHECKOUT };
+        fence.label(path, what);
+    }
+    if !request.may_write {
+        fence.label(tree.path.clone(), READ_ACCESS);
+    }
+    Ok(())
 }

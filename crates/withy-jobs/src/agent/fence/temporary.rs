@@ -7,7 +7,7 @@ use super::{Opening, Places};
 const SYSTEM: &[&str] = if cfg!(target_os = "macos") {
     &["/tmp", "/var/tmp", "/var/folders"]
 } else {
-    &["/tmp", "/var/tmp", "/dev/shm", "/run/lock"]
+    &["/tmp", "/var/tmp", "/dev/shm", "/run/lock", "/run/user"]
 };
 
 pub(super) fn openings(places: &Places<'_>) -> Vec<Opening> {

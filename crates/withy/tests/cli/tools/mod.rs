@@ -1,5 +1,6 @@
 //! Real package managers and build tools in a job. Each starts with a home that has no cache yet.
 
+mod writable;
 mod go;
 mod javascript;
 mod jvm;

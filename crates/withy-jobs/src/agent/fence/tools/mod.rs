@@ -14,7 +14,7 @@ use std::path::Path;
 use withy_os::{Environment, LogFailure};
 use withy_store::TreeRecord;
 
-use super::{Opening, Places};
+use super::{Opening, Places, environments};
 use crate::context::Context;
 
 /// The caches of the user whose `places` these are.
@@ -27,6 +27,7 @@ pub(crate) fn keep_apart(cx: &Context, tree: &TreeRecord, environment: &mut Envi
     let places = Places::of(&cx.caller.environment);
     let own = cx.home().tools(&tree.id);
     withy_os::create_private_dir(&own).or_warn("cannot create the tree's directory for tools");
+    environments::separate(&own, environment);
     servers::separate(tree, &own, environment);
     outputs::separate(&places, tree, &own, environment);
 }
