@@ -8,6 +8,7 @@ use withy_store::TreeRecord;
 use withy_trees::{Code, Error, Flag, Hint, IoContext, Result, Verb, hint};
 
 use crate::agent::environment;
+use crate::agent::fence::environments;
 use crate::agent::profile::choose_agent;
 use crate::context::Context;
 use crate::state::authority::require_user;
@@ -38,7 +39,9 @@ pub(crate) fn exec(
     let (_visit, tree) = cx.trees.visit(&tree.id)?;
     let inside = cx.caller.cwd.as_ref().filter(|cwd| cwd.starts_with(&tree.path));
     let cwd = inside.unwrap_or(&tree.path);
-    let mut command = environment::in_tree(&cx.caller.environment, &tree, cwd).command(program);
+    let mut environment = environment::in_tree(&cx.caller.environment, &tree, cwd);
+    environments::separate(cx, &tree, &mut environment);
+    let mut command = environment.command(program);
     command.args(args).current_dir(cwd);
     let exit = withy_os::run_in_foreground(command).at("run", program.as_ref())?;
     cx.store().touch_tree(&tree.id)?;

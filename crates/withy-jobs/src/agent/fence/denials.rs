@@ -74,7 +74,7 @@ impl Denials {
                         Some(rest) => Path::new("~").iter().chain(rest).collect(),
                         None => place.clone(),
                     };
-                    let setting = toml::Value::from(setting.to_string_lossy().as_ref());
+                    let setting = toml_edit::Value::from(setting.to_string_lossy().as_ref());
                     let config = cx.caller.config_file.display();
                     (place, format!("to allow it, add {setting} to `[fence] writable` in {config}"))
                 }

@@ -8,6 +8,7 @@ use withy_os::Environment;
 use withy_store::TreeRecord;
 
 use super::Places;
+use crate::context::Context;
 
 /// Each such tool, with the variable that says where it keeps its environments.
 const TOOLS: [(&str, &str); 4] = [
@@ -17,13 +18,32 @@ const TOOLS: [(&str, &str); 4] = [
     ("pdm", "PDM_VENV_LOCATION"),
 ];
 
-/// Makes those tools create their environments in `own`, the tree's directory for tools.
-pub(super) fn separate(own: &Path, environment: &mut Environment) {
-    for (tool, variable) in TOOLS {
-        if Places::of(environment).has(tool) {
-            environment.set(variable, own.join(tool));
+/// Makes those tools create their environments where the fence lets them: in the directory for the
+/// tools of a job's tree. In a manual tree it is `.venv`, which the user's own shell finds too.
+pub(crate) fn separate(cx: &Context, tree: &TreeRecord, environment: &mut Environment) {
+    // The user's environments are for this very checkout.
+    if tree.is_direct() {
+        return;
+    }
+    let places = Places::of(&cx.caller.environment);
+    for (tool, variable) in TOOLS.into_iter().filter(|(tool, _)| places.has(tool)) {
+        match (tool, tree.for_job) {
+            // Poetry still prefers an environment that the user has made for the tree.
+            ("poetry", false) => environment.set("POETRY_VIRTUALENVS_IN_PROJECT", "true"),
+            ("pipenv", false) if has_pipenv(&places, tree) => {}
+            ("pipenv", false) => environment.set("PIPENV_VENV_IN_PROJECT", "1"),
+            _ => environment.set(variable, cx.home().tools(&tree.id).join(tool)),
         }
     }
+}
+
+/// Whether Pipenv has an environment for `tree` among the user's.
+fn has_pipenv(places: &Places<'_>, tree: &TreeRecord) -> bool {
+    let dir = places.variable("WORKON_HOME").or_else(|| Some(places.data()?.join("virtualenvs")));
+    dir.iter().flat_map(|dir| entries(dir)).any(|environment| {
+        let project = withy_os::file::read_to_string(environment.join(".project"));
+        project.is_ok_and(|project| Path::new(project.trim_end()).starts_with(&tree.path))
+    })
 }
 
 /// The user's environments that may lie in a cache or a temporary directory.

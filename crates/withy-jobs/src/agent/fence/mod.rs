@@ -5,7 +5,7 @@
 
 mod agents;
 mod denials;
-mod environments;
+pub(crate) mod environments;
 mod keys;
 mod opening;
 mod origin;

@@ -7,6 +7,7 @@ use std::path::Path;
 use withy_agents::{Event, Stream};
 use withy_trees::{IoContext, Result};
 
+use crate::agent::fence::Denials;
 use crate::log::{ActivityKind, ActivityWriter, Log, LogWriter};
 
 #[derive(Debug)]
@@ -15,6 +16,7 @@ pub(super) struct Logs {
     stdout: LogWriter,
     stderr: LogWriter,
     first_error: Option<io::Error>,
+    denials: Denials,
 }
 
 impl Logs {
@@ -25,6 +27,7 @@ impl Logs {
                 stdout: Log::raw(dir, Stream::Stdout).append()?,
                 stderr: Log::raw(dir, Stream::Stderr).append()?,
                 first_error: None,
+ denials: Denials::default(),
             })
         };
         open().at("open the logs in", dir)
@@ -37,6 +40,11 @@ impl Logs {
     }
 
     pub(super) fn event(&mut self, event: Event) {
+        match &event {
+            Event::Output { text } => self.denials.read(text),
+            Event::Finished { ok: false, output } => self.denials.read(&format!("{output}\n")),
+            _ => {}
+        }
         let written = self.activity.write(ActivityKind::Agent(event));
         self.note(written);
     }
@@ -45,6 +53,11 @@ impl Logs {
         let log = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
         let written = log.write(bytes);
         self.note(written);
+    }
+
+    /// The refused writes in the output since the last call.
+    pub(super) fn take_denials(&mut self) -> Denials {
+        std::mem::take(&mut self.denials)
     }
 
     pub(super) fn incomplete_note(&self) -> Option<String> {

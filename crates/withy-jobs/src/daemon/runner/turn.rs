@@ -13,7 +13,6 @@ use withy_trees::{Code, Error, IoContext, Result};
 
 use super::logs::Logs;
 use super::requests::{Requests, decline};
-use crate::agent::fence::Denials;
 use crate::context::Context;
 use crate::model::{JobKind, Message, Report, Spec};
 
@@ -54,7 +53,6 @@ pub(super) struct ProgramState {
     pub(super) survivors: Option<Survivors>,
     /// When the usage limit that has failed the turn resets.
     pub(super) limit_resets_at: Option<SystemTime>,
-    denials: Denials,
 }
 
 /// One run of a job's agent or command.
@@ -110,7 +108,7 @@ impl Program<'_> {
 
     /// Notes what has failed on `fence`. An agent's turn succeeds even if its commands fail.
     fn explain_denials(&mut self, fence: &Fence, cwd: &Path) {
-        let mut denials = std::mem::take(&mut self.state.denials);
+        let mut denials = self.logs.take_denials();
         match (&self.report.error, &self.spec.order) {
             (None, JobKind::Command { .. }) => return,
             (None, JobKind::Task { .. }) => {}
@@ -312,11 +310,8 @@ impl Program<'_> {
     }
 
     fn record(&mut self, event: Event) {
-        match &event {
-            Event::Refused { action, reason } => decline(self.report, action, Some(reason), None),
-            Event::Output { text } => self.state.denials.read(text),
-            Event::Finished { ok: false, output } => self.state.denials.read(&format!("{output}\n")),
-            _ => {}
+        if let Event::Refused { action, reason } = &event {
+            decline(self.report, action, Some(reason), None);
         }
         self.logs.event(event);
     }

@@ -27,7 +27,7 @@ pub(crate) fn keep_apart(cx: &Context, tree: &TreeRecord, environment: &mut Envi
     let places = Places::of(&cx.caller.environment);
     let own = cx.home().tools(&tree.id);
     withy_os::create_private_dir(&own).or_warn("cannot create the tree's directory for tools");
-    environments::separate(&own, environment);
+    environments::separate(cx, tree, environment);
     servers::separate(tree, &own, environment);
     outputs::separate(&places, tree, &own, environment);
 }
