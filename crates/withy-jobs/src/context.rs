@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 use withy_git::Git;
+use withy_os::Mark;
 use withy_os::raw::Bytes;
 use withy_store::{Id, Store};
 use withy_trees::{Code, Error, Home, Result, Source, Trees, Verb, hint};
@@ -36,7 +37,10 @@ impl Context {
     #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn with_config(caller: Caller, config: Config) -> Result<Self> {
         let git = Git::new(&caller.environment, caller.cancel.clone());
-        let trees = Trees::open(Home::open(&caller.home)?, git, config.tree_settings())?;
+        let opened = Home::open(&caller.home)
+            .and_then(|home| Trees::open(home, git, config.tree_settings()));
+        // A job's fence keeps it from opening the default home.
+        let trees = opened.map_err(|error| require_own_home(&caller).err().unwrap_or(error))?;
         Ok(Self { caller, config, trees, last_stop: Instant::now().into() })
     }
 
@@ -101,4 +105,14 @@ impl Context {
     pub(crate) fn handle(&self, id: &Id) -> String {
         self.trees.record(id).map_or_else(|_| id.to_string(), |tree| tree.handle().into())
     }
+}
+
+/// Fails if `caller`, which is no job of the open home, is a job that has lost its `WITHY_HOME`. One
+/// that sets a home of its own, as a test suite does, is that home's user.
+pub(crate) fn require_own_home(caller: &Caller) -> Result<()> {
+    if caller.environment.get("WITHY_HOME").is_some() || !Mark::is_any_on_caller() {
+        return Ok(());
+    }
+    Err(Error::refused(Code::NotPermitted, "this is a job of another home")
+        .hint("pass WITHY_HOME on; for Codex, name it in the server's `env_vars`"))
 }

@@ -77,7 +77,8 @@ impl Fence {
     /// Whether the fence, and nothing else, keeps the program from writing to `path`, which may be
     /// missing. If so, returns the path with no link in it.
     pub fn blocks(&self, path: &Path) -> Option<PathBuf> {
-        let (dir, real) = path.ancestors().find_map(|dir| Some((dir, crate::real_path(dir).ok()?)))?;
+        let (dir, real) =
+            path.ancestors().find_map(|dir| Some((dir, crate::real_path(dir).ok()?)))?;
         #[cfg(unix)]
         rustix::fs::access(&real, rustix::fs::Access::WRITE_OK).ok()?;
         let missing = path.strip_prefix(dir).ok()?;
@@ -157,11 +158,12 @@ impl Fence {
         self.rules.range(path.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(path))
     }
 
-    /// Lets the program make locks and sockets in the read-only `dir`, whose files stay read-only.
+    /// Lets the program make locks and sockets in the read-only `dir`, whose files stay read-only,
+    /// apart from `index`.
     #[cfg(not(target_os = "linux"))]
-    pub fn allow_locks_in(&mut self, dir: &Path, _: &Path) {
+    pub fn allow_locks_in(&mut self, dir: &Path, index: &str, _: &Path) {
         self.set(dir, true);
-        for entry in lasting_entries(dir) {
+        for entry in lasting_entries(dir).filter(|entry| entry.file_name() != index) {
             if entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_dir()) {
                 self.set(&entry.path(), false);
             }

@@ -149,7 +149,8 @@ fn fence_of(
     let is_unfenced = |id| cx.job(id).map(|job| job.is_some_and(|job| !job.spec.is_fenced));
     let caller = cx.caller.on_behalf_of.as_ref();
     let is_lifted = is_unfenced(&tree.id)? && caller.map_or(Ok(true), is_unfenced)?;
-    let request = Request { purpose: Purpose::Script, tree, environment, may_write: true, is_lifted };
+    let request =
+        Request { purpose: Purpose::Script, tree, environment, may_write: true, is_lifted };
     match fence::prepare(cx, &request).map_err(|error| error.during(SETUP_SCRIPT))? {
         Fencing::Fenced(fence) => Ok(Some(fence)),
         Fencing::Lifted => Ok(None),

@@ -8,7 +8,7 @@ use withy_os::{LogFailure, Mark};
 use withy_store::{Id, JobStatus, TreeRecord};
 use withy_trees::{Code, Error, Result};
 
-use crate::context::Context;
+use crate::context::{Context, require_own_home};
 use crate::model::{Job, JobKind, Spec};
 
 /// The calling job, or `None` if the caller is the user.
@@ -16,11 +16,7 @@ pub(crate) fn calling_job(cx: &Context) -> Result<Option<Job>> {
     match &cx.caller.on_behalf_of {
         Some(id) => cx.require_job(id).map(Some),
         None if Mark::is_any_on_caller() => match find_job_by_mark(cx, Mark::is_on_caller)? {
-            // A job that sets a home of its own, as a test suite does, is that home's user.
-            None if cx.caller.environment.get("WITHY_HOME").is_none() => {
-                Err(Error::refused(Code::NotPermitted, "this is a job of another home")
-                    .hint("pass WITHY_HOME on; for Codex, name it in the server's `env_vars`"))
-            }
+            None => require_own_home(&cx.caller).map(|()| None),
             job => Ok(job),
         },
         None => Ok(None),

@@ -32,13 +32,19 @@ impl Fence {
         }
         if has_copies {
             let original = SSH_INCLUDES.into();
-            self.stand_ins.push(StandIn { dir: dir.into(), original, is_writable: false, kept: Vec::new() });
+            self.stand_ins.push(StandIn {
+                dir: dir.into(),
+                original,
+                is_writable: false,
+                kept: Vec::new(),
+            });
         }
     }
 
     /// Lets the program make locks and sockets in the read-only `dir`, whose files stay read-only.
-    /// What it makes goes to `scratch`, which is emptied first.
-    pub fn allow_locks_in(&mut self, dir: &Path, scratch: &Path) {
+    /// What it makes goes to `scratch`, which is emptied first. It may also write to the file
+    /// `index`, in a copy.
+    pub fn allow_locks_in(&mut self, dir: &Path, index: &str, scratch: &Path) {
         let stand_in = || {
             if scratch.exists() {
                 fs::remove_dir_all(scratch)?;
@@ -48,7 +54,9 @@ impl Fence {
             let mut kept = Vec::new();
             for entry in lasting_entries(&original) {
                 let kind = entry.file_type()?;
-                if kind.is_symlink() {
+                if entry.file_name() == index {
+                    fs::copy(entry.path(), scratch.join(index))?;
+                } else if kind.is_symlink() {
                     symlink(fs::read_link(entry.path())?, scratch.join(entry.file_name()))?;
                 // A dead socket would keep a new server from starting.
                 } else if !kind.is_socket() || UnixStream::connect(entry.path()).is_ok() {

@@ -106,7 +106,8 @@ fn writes_in(line: &str, before: &[&str]) -> Vec<Write> {
     // Shells start with their own path, and a line number.
     let last_part = start.rsplit(": ").next().unwrap_or_default();
     let here = [quoted(end), unquoted(end), quoted(last_part), unquoted(last_part)];
-    let earlier = before.iter().rev().flat_map(|line| [(line, quoted(line)), (line, unquoted(line))]);
+    let earlier =
+        before.iter().rev().flat_map(|line| [(line, quoted(line)), (line, unquoted(line))]);
     let is_cause = last_part.trim().is_empty() || last_part.ends_with("Caused by");
     let last_word = last_part.rsplit(' ').take(1).collect();
     let mut attempts = here

@@ -57,7 +57,8 @@ pub(super) fn of_user(places: &Places<'_>, tree: &TreeRecord) -> Vec<PathBuf> {
     let poetry = poetry.chain(places.variable("POETRY_CACHE_DIR"));
 
     let on_path = places.text("PATH").into_iter().flat_map(split_paths);
-    let on_path = on_path.filter(|dir| dir.is_absolute()).filter_map(|it| Some(it.parent()?.into()));
+    let on_path =
+        on_path.filter(|dir| dir.is_absolute()).filter_map(|it| Some(it.parent()?.into()));
     // These may be links to elsewhere.
     let of_source = [".venv", "venv"].map(|name| tree.source.join(name));
     let cached = caches.iter().flat_map(|cache| entries(cache)).flat_map(|dir| {

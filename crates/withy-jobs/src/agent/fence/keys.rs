@@ -6,6 +6,9 @@ use withy_os::Fence;
 
 use super::Places;
 
+/// gpg updates it when it verifies a signature.
+const TRUST_DATABASE: &str = "trustdb.gpg";
+
 /// `scratch` takes what they make.
 pub(super) fn add_to(fence: &mut Fence, places: &Places<'_>, scratch: &Path) {
     let gnupg = places.variable_or("GNUPGHOME", ".gnupg");
@@ -18,7 +21,7 @@ pub(super) fn add_to(fence: &mut Fence, places: &Places<'_>, scratch: &Path) {
     dirs.sort();
     dirs.dedup();
     for (number, dir) in dirs.iter().filter(|dir| dir.is_dir()).enumerate() {
-        fence.allow_locks_in(dir, &scratch.join(number.to_string()));
+        fence.allow_locks_in(dir, TRUST_DATABASE, &scratch.join(number.to_string()));
     }
 }
 
@@ -27,7 +30,8 @@ fn control_dirs(places: &Places<'_>) -> Vec<PathBuf> {
     let Some(ssh) = places.in_home(".ssh") else { return Vec::new() };
     let included = ["config.d", "conf.d"].into_iter().flat_map(|dir| ssh.join(dir).read_dir());
     let files = included.flatten().flatten().map(|entry| entry.path()).chain([ssh.join("config")]);
-    let configs: Vec<_> = files.flat_map(withy_os::file::read).flat_map(String::from_utf8).collect();
+    let configs: Vec<_> =
+        files.flat_map(withy_os::file::read).flat_map(String::from_utf8).collect();
     let dir = |line: &str| {
         let (key, value) = line.trim().split_once([' ', '\t', '='])?;
         key.eq_ignore_ascii_case("ControlPath").then_some(())?;

@@ -29,9 +29,11 @@ pub(crate) use self::probe::{Fencing, prepare};
 use crate::context::Context;
 use crate::model::{JobKind, Profile, Spec};
 
-const CHECKOUT: &str = "a checkout or a repository that is not the job's own, so no setting opens it";
+const CHECKOUT: &str =
+    "a checkout or a repository that is not the job's own, so no setting opens it";
 const WITHYS: &str = "Withy's own, so no setting opens it";
-const ENVIRONMENT: &str = "an environment of yours; make one in the tree, or copy it there with `.worktreeinclude`";
+const ENVIRONMENT: &str =
+    "an environment of yours; make one in the tree, or copy it there with `.worktreeinclude`";
 const READ_ACCESS: &str = "the tree of a job with read access";
 
 /// A program that is about to run in a tree.

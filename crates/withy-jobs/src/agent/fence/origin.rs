@@ -29,8 +29,12 @@ impl Origin {
             path.is_absolute() && path.ancestors().any(|dir| dir.parent().is_some() && dir.exists())
         };
         let variables = Vec::from(cx.caller.environment.clone()).into_iter();
-        let variables = variables.filter(|(name, value)| name == "PATH" || is_place(value.as_ref()));
-        Self { environment: variables.collect(), config_file: cx.caller.config_file.as_path().into() }
+        let variables =
+            variables.filter(|(name, value)| name == "PATH" || is_place(value.as_ref()));
+        Self {
+            environment: variables.collect(),
+            config_file: cx.caller.config_file.as_path().into(),
+        }
     }
 
     /// The origin of the fenced job that asks for a program in `tree`, or that started its job.

@@ -27,7 +27,7 @@ impl Logs {
                 stdout: Log::raw(dir, Stream::Stdout).append()?,
                 stderr: Log::raw(dir, Stream::Stderr).append()?,
                 first_error: None,
- denials: Denials::default(),
+                denials: Denials::default(),
             })
         };
         open().at("open the logs in", dir)

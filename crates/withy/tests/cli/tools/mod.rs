@@ -1,6 +1,5 @@
 //! Real package managers and build tools in a job. Each starts with a home that has no cache yet.
 
-mod writable;
 mod go;
 mod javascript;
 mod jvm;
@@ -8,6 +7,7 @@ mod python;
 mod registry;
 mod rust;
 mod variables;
+mod writable;
 
 use crate::world::World;
 

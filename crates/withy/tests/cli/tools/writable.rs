@@ -48,7 +48,10 @@ fn a_closed_directory_cannot_be_moved_away_with_its_parent() {
     let script = "cd $WORLD; for dir in a a/b a/b/mine; do mv $dir $dir-2 || :; done; rm -rf a || :
                   touch a/b/beside";
     world.job("job", "", script).ok();
-    assert_eq!(world.sh("cd ..; ls -d a* a/b/* a/b/mine/src | xargs"), "a a/b/beside a/b/mine a/b/mine/src app");
+    assert_eq!(
+        world.sh("cd ..; ls -d a* a/b/* a/b/mine/src | xargs"),
+        "a a/b/beside a/b/mine a/b/mine/src app"
+    );
 }
 
 #[test]
@@ -117,13 +120,15 @@ fn no_setting_opens_the_source_and_only_the_fences_refusals_are_named() {
     world.job("harmless", "", "touch $WORLD/app/new || :").ok().never_says("refused a write");
 
     world.write("app/.withy/config.toml", "[fence]\nwritable = ['/']\n");
-    world.withy("check harmless").exits(2).says("unknown field `fence`");
+    world.program("app/.withy/setup.sh", "#!/bin/sh\n");
+    world.sh("withy trust || :");
+    world.withy("new greedy").exits(2).says(".withy/config.toml, line 1");
 }
 
 #[test]
 fn slow_an_agents_failed_command_is_explained_although_its_turn_succeeds() {
     let (world, _model) = World::with_agents();
-    let job = world.tell("run --agent claude --access full", "RUN: mkdir ~/.tool").ok();
+    let job = world.tell("run --agent claude --allow shell", "RUN: mkdir ~/.tool").ok();
     job.says("add \"~/.tool\" to `[fence] writable`");
 }
 
@@ -176,7 +181,8 @@ fn slow_commits_are_signed_whether_or_not_gpgs_agent_is_running() {
     let world = World::new();
     world.sh("gpg -q --batch --passphrase '' --quick-gen-key test@example.invalid ed25519
               git config user.signingKey test@example.invalid");
-    let script = "git commit -qS --allow-empty -m signed; git verify-commit HEAD; rm -rf ~/.gnupg/p* || :";
+    let script =
+        "git commit -qS --allow-empty -m signed; git verify-commit HEAD; rm -rf ~/.gnupg/p* || :";
     let running = world.job("running", "", script);
     world.sh("gpgconf --kill gpg-agent");
     running.ok();
