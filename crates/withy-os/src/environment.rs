@@ -44,6 +44,26 @@ impl Environment {
         self.get("HOME").or_else(|| if cfg!(windows) { self.get("USERPROFILE") } else { None })
     }
 
+    /// The home in the system's record of this user, for programs that ignore `HOME`.
+    #[cfg(unix)]
+    pub fn account_home() -> Option<PathBuf> {
+        let mut record = std::mem::MaybeUninit::<libc::passwd>::uninit();
+        let mut strings = vec![0; 16 << 10];
+        let mut found = std::ptr::null_mut();
+        // SAFETY: `found` stays null or points to `record`, whose strings are in `strings`.
+        let home = unsafe {
+            let (at, length) = (strings.as_mut_ptr(), strings.len());
+            libc::getpwuid_r(libc::getuid(), record.as_mut_ptr(), at, length, &raw mut found);
+            std::ffi::CStr::from_ptr(found.as_ref().filter(|it| !it.pw_dir.is_null())?.pw_dir)
+        };
+        Some(PathBuf::from(crate::raw::path(home.to_bytes()))).filter(|home| home.is_absolute())
+    }
+
+    #[cfg(windows)]
+    pub fn account_home() -> Option<PathBuf> {
+        None
+    }
+
     /// Finds `program` on PATH, unless the result would depend on the working directory.
     pub fn locate(&self, program: &str) -> Option<PathBuf> {
         let dirs = std::env::split_paths(self.get("PATH")?);

@@ -11,11 +11,10 @@ use crate::world::{World, until};
 const REPOSITORY: &str = "/usr/share/maven-repo";
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
 
-/// A Java project with a test. The JVM ignores `HOME`, so `options` names it.
+/// A Java project with a test. `options` is the variable with those of its JVM.
 fn project(program: &str, options: &str) -> World {
     let mut world = world_with(&[program]);
-    let home = world.path("user");
-    set(&mut world, options, format!("{QUICK_START} -Duser.home={}", home.display()));
+    set(&mut world, options, QUICK_START);
     world.write("app/src/main/java/App.java", "class App { static int one = 1; }");
     world.write(
         "app/src/test/java/AppTest.java",
@@ -78,9 +77,7 @@ fn slow_maven_reads_the_users_repository_and_installs_into_its_own() {
 #[ignore = "needs gradle"]
 fn slow_gradle_builds_and_tests_with_a_daemon_for_each_job() {
     let world = project("gradle", "GRADLE_OPTS");
-    let home = world.path("user");
-    let properties = format!("org.gradle.jvmargs={QUICK_START} -Duser.home={}", home.display());
-    world.write("user/.gradle/gradle.properties", properties);
+    world.write("user/.gradle/gradle.properties", format!("org.gradle.jvmargs={QUICK_START}"));
     world.write("app/settings.gradle", "rootProject.name = 'app'");
     let build = format!(
         "plugins {{ id 'java' }}

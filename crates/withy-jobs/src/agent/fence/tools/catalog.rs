@@ -176,7 +176,7 @@ fn jvm(places: &Places<'_>) -> Vec<Cache> {
             Dir("yarn"),
         ]),
         Cache::new(&[], in_home(".konan")).or_in(places, "KONAN_DATA_DIR"),
-        Cache::new(&["sbt", "ant"], in_home(".ivy2")).only(&[Dir("cache"), Lock(".sbt.ivy.lock")]),
+        Cache::new(&["sbt"], in_home(".ivy2")).only(&[Dir("cache"), Lock(".sbt.ivy.lock")]),
         Cache::new(&["sbt"], in_home(".sbt")).only(&[
             Dir("boot"),
             Dir("launchers"),
@@ -197,6 +197,7 @@ fn others(places: &Places<'_>) -> Vec<Cache> {
         Cache::new(&["dotnet"], places.in_home(".dotnet")).only(&[Installs("")]),
         Cache::new(&["dotnet"], places.in_home(".nuget/packages")).or_in(places, "NUGET_PACKAGES"),
         Cache::new(&["dotnet"], places.in_home(".nuget/NuGet")).only(&[Installs("")]),
+        Cache::new(&["dotnet"], places.in_home(".templateengine")),
         Cache::new(&["dotnet"], below(places.data(), "NuGet")),
         Cache::new(&[], composer),
         Cache::new(&["bundle"], bundler).or_in(places, "BUNDLE_USER_CACHE"),

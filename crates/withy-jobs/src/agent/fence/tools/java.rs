@@ -25,8 +25,9 @@ pub(super) fn property(places: &Places<'_>, name: &str) -> Option<PathBuf> {
     value.map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
+/// The JVM's `user.home`, which does not follow `HOME`.
 pub(super) fn home(places: &Places<'_>) -> Option<PathBuf> {
-    property(places, "user.home").or_else(|| places.home.clone())
+    property(places, "user.home").or_else(Environment::account_home).or_else(|| places.home.clone())
 }
 
 /// The user's local repository.

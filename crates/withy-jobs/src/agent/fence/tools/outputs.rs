@@ -27,6 +27,8 @@ pub(super) fn separate(
     }
     // Its temporary directory and its toolchains are separate mounts in the fence.
     environment.set_default("RUSTUP_PERMIT_COPY_RENAME", "1");
+    // pnpm notes the version that a project asks for among the global packages.
+    environment.set("pnpm_config_global_dir", own.join("pnpm"));
     pnpm(places, tree, environment);
     cargo(places, tree, own, environment);
     maven(places, tree, own, environment);
