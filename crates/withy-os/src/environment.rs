@@ -141,3 +141,14 @@ impl fmt::Debug for Environment {
         f.debug_set().entries(self.0.keys()).finish()
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_accounts_home_is_the_one_that_a_shell_finds_by_name() {
+        let shell = Command::new("sh").args(["-c", "eval printf %s ~$(id -un)"]).output().unwrap();
+        assert_eq!(Environment::account_home().unwrap(), crate::raw::path(&shell.stdout));
+    }
+}

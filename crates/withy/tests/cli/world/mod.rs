@@ -73,6 +73,8 @@ impl World {
             ("HOME", place("user")),
             ("WITHY_HOME", place("home")),
             ("WORLD", place("")),
+            // The JVM ignores `HOME`.
+            ("JAVA_TOOL_OPTIONS", format!("-Duser.home={}", place("user"))),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("GIT_CEILING_DIRECTORIES", root.parent().unwrap().display().to_string()),
         ];
