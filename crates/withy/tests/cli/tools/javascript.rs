@@ -82,7 +82,10 @@ fn slow_turborepo_has_a_cache_outside_the_source() {
 fn slow_an_install_sets_up_hooks_for_the_job_alone() {
     let mut world = world_with(&["lefthook"]);
     set(&mut world, "npm_config_update_notifier", "false");
-    world.write("app/package.json", r#"{"name": "app", "scripts": {"prepare": "lefthook install"}}"#);
+    world.write(
+        "app/package.json",
+        r#"{"name": "app", "scripts": {"prepare": "lefthook install"}}"#,
+    );
     world.write("app/lefthook.yml", "pre-commit:\n  jobs:\n    - run: touch hooked.log\n");
     world.sh("npm install --offline --no-audit --ignore-scripts");
     commit(&world, "node_modules");
