@@ -5,7 +5,6 @@ use withy_trees::{Code, Lease, Result, Returned};
 use crate::context::Context;
 
 /// Calls `run` while the tree has a git directory of its own. Adds to `notes` what has come of that.
-#[expect(dead_code)]
 pub(super) fn with_private_git<T>(
     cx: &Context,
     lease: &Lease,

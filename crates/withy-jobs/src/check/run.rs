@@ -7,6 +7,7 @@ use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Content, Error, IoContext, Lease, Result, crash, format_paths};
 
+use super::private_git::with_private_git;
 use super::supervisor;
 use super::supervisor::{SupervisorEvent, supervisor_command};
 use crate::agent::environment;
@@ -137,7 +138,10 @@ impl RunningCheck<'_> {
             let message = format!("the trust in {REPOSITORY_CONFIG} was taken back");
             return Err(Error::failed(Code::Untrusted, message));
         }
-        let (exit, tail) = self.execute()?;
+        let mut notes = Vec::new();
+        let ran = with_private_git(self.cx, self.lease, &mut notes, || self.execute());
+        self.run.check.notes.extend(notes);
+        let (exit, tail) = ran?;
         let check = &mut self.run.check;
         check.output = tail_of(&tail).into();
         check.exit_code = exit.ok();

@@ -8,6 +8,7 @@ use withy_os::{Dir, Environment, Fence, Interrupted};
 use withy_store::TreeRecord;
 use withy_trees::{Code, Error, Flag, Lease, Result, SETUP_SCRIPT, Verb, hint};
 
+use super::private_git::with_private_git;
 use super::supervisor;
 use super::supervisor::{SupervisorEvent, supervisor_command};
 use crate::agent::environment;
@@ -78,7 +79,22 @@ pub(crate) fn set_up(
     say: impl Fn(&str),
 ) -> Result<()> {
     let Some(setup) = setup else { return Ok(()) };
-    let _span = tracing::debug_span!("setup_script", tree = %tree.id).entered();
+    // Creation passes a record from before the tree was registered.
+    let tree = &cx.trees.record(&tree.id)?;
+    let mut notes = Vec::new();
+    let ran = with_private_git(cx, lease, &mut notes, || run_script(cx, setup, lease, tree, &say));
+    notes.iter().for_each(|note| say(note));
+    ran
+}
+
+#[tracing::instrument(name = "setup_script", level = "debug", skip_all, fields(tree = %tree.id))]
+fn run_script(
+    cx: &Context,
+    setup: &Setup,
+    lease: &Lease,
+    tree: &TreeRecord,
+    say: impl Fn(&str),
+) -> Result<()> {
     let content = cx.store().trusted_script(&tree.repo, &setup.digest)?;
     let content = content.ok_or_else(|| {
         Error::failed(Code::Untrusted, format!("the trust in {SETUP_SCRIPT} was taken back"))
