@@ -33,7 +33,9 @@ pub(crate) fn to_toml(value: &Value) -> String {
             let entry = |(key, value): (&String, _)| {
                 format!("{}={}", Value::from(key.as_str()), to_toml(value))
             };
-            format!("{{{}}}", table.iter().map(entry).collect::<Vec<_>>().join(","))
+            // TOML has no null.
+            let entries = table.iter().filter(|(_, value)| !value.is_null());
+            format!("{{{}}}", entries.map(entry).collect::<Vec<_>>().join(","))
         }
         Value::Array(items) => {
             format!("[{}]", items.iter().map(to_toml).collect::<Vec<_>>().join(","))

@@ -1,7 +1,7 @@
 //! The trait by which a runner drives any program, and what passes through it.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use schemars::JsonSchema;
@@ -55,6 +55,13 @@ pub struct Launch {
     pub last_args: Vec<OsString>,
     /// Environment variables to set on top of the job's own.
     pub env: Vec<(OsString, OsString)>,
+}
+
+/// Joins an option's `name`, with its `=`, and `path` into one argument.
+pub(crate) fn path_option(name: &str, path: &Path) -> OsString {
+    let mut option = OsString::from(name);
+    option.push(path);
+    option
 }
 
 /// One of a program's two outputs.

@@ -1,5 +1,6 @@
 //! What to run, and with how much access.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::mem;
 use std::ops::Deref;
@@ -15,7 +16,7 @@ use crate::codex::Codex;
 use crate::codex_exec::CodexExec;
 use crate::command::PlainCommand;
 use crate::conversation::Conversation;
-use crate::{Agent, Driver, Rules, Usage};
+use crate::{Agent, Driver, Inherited, Rules, Usage};
 
 /// How much an agent may do without asking.
 #[derive(
@@ -92,6 +93,7 @@ pub struct Turn {
     /// The user's parsed config files, for an agent that cannot report them: the config of Codex
     /// and OpenCode, or Gemini's policies. A later file wins.
     pub agent_config: Vec<Value>,
+    pub inherited: Inherited,
     /// `None` except on Windows.
     pub windows_sandbox: Option<WindowsSandbox>,
     /// Whether anyone is there to answer a request.
@@ -113,6 +115,8 @@ pub struct Turn {
     pub instructions: String,
     /// The root of the job's tree. `cwd` may be below it.
     pub tree: PathBuf,
+    /// The directories outside the tree that are the job's alone: its git directory, and its tools'.
+    pub own_dirs: Vec<PathBuf>,
     /// The checkout that the tree was made from.
     pub source: PathBuf,
     /// What `~` stands for in the agent's settings.
@@ -167,6 +171,12 @@ impl Task {
     /// The instructions for a continued conversation, whose system prompt cannot change.
     pub(crate) fn resumed_instructions(&self) -> Option<String> {
         if self.session.is_some() { self.inline_instructions() } else { None }
+    }
+
+    /// The directories outside the tree that the agent's own sandbox must leave writable.
+    pub(crate) fn writable_dirs(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let dirs = if self.access == Access::Read { &[][..] } else { &self.own_dirs };
+        dirs.iter().map(|dir| dir.to_string_lossy())
     }
 
     /// Formats `path` relative to the root of the tree, if it is inside.

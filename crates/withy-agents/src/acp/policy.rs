@@ -2,7 +2,7 @@
 //! action.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub(super) use agent_client_protocol_schema::v1::SessionConfigOption as Setting;
 use agent_client_protocol_schema::v1::{SessionConfigKind, SessionConfigOptionCategory, SessionId};
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::action::denies_commands;
 use super::{Method, user_rules};
+use crate::driver::path_option;
 use crate::turn::Task;
 use crate::{Access, Agent, Launch, Rule};
 
@@ -31,7 +32,8 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
         Agent::Copilot => {
             // It still asks about each edit and command, but not a second time about its paths.
             args = words(&["--acp", "--allow-all-paths", "--no-ask-user"]);
-            args.push(option("--plugin-dir=", &task.scratch));
+            args.push(path_option("--plugin-dir=", &task.scratch));
+            args.extend(task.inherited.args("--additional-mcp-config=@", &task.scratch));
             if task.access == Access::Read {
                 // An approval that the user has saved would let these through unasked.
                 args.extend(words(&["--deny-tool=write", "--deny-tool=shell"]));
@@ -41,12 +43,11 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
         }
         Agent::Gemini => {
             args = words(&["--acp", "--skip-trust", "--approval-mode=default"]);
-            args.push(option("--admin-policy=", &task.scratch.join(GEMINI_POLICY)));
+            args.push(path_option("--admin-policy=", &task.scratch.join(GEMINI_POLICY)));
             let of_user = gemini_user_policies(task).into_iter();
-            args.extend(of_user.map(|(path, _)| option("--admin-policy=", &path)));
-            if task.cwd != task.tree {
-                args.push(option("--include-directories=", &task.tree));
-            }
+            args.extend(of_user.map(|(path, _)| path_option("--admin-policy=", &path)));
+            let dirs = (task.cwd != task.tree).then_some(&task.tree).into_iter().chain(&task.inherited.dirs);
+            args.extend(dirs.map(|dir| path_option("--include-directories=", dir)));
             args.extend(model);
         }
         // The config has its arguments.
@@ -71,6 +72,7 @@ pub(super) fn files(agent: Agent, task: &Task) -> Vec<(PathBuf, String)> {
     };
     let mut files: Vec<_> =
         files.into_iter().map(|(name, text)| (task.scratch.join(name), text)).collect();
+    files.extend(task.inherited.mcp_file(&task.scratch));
     if agent == Agent::Gemini {
         files.extend(gemini_user_policies(task));
     }
@@ -112,12 +114,6 @@ _ => return None,
         calls.push((Method::SetModel, json!({ "sessionId": session, "modelId": model })));
     }
     calls
-}
-
-fn option(name: &str, path: &Path) -> OsString {
-    let mut option = OsString::from(name);
-    option.push(path);
-    option
 }
 
 /// Builds OpenCode's config. The last matching key wins, and a key that the user also has keeps its

@@ -13,6 +13,8 @@ mod usage;
 pub(crate) mod version;
 mod wire;
 
+use std::path::PathBuf;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, from_value, json};
 
@@ -296,6 +298,10 @@ impl Protocol for Claude {
 
     fn launch(&self) -> Launch {
         policy::launch(&self.task)
+    }
+
+    fn files(&self) -> Vec<(PathBuf, String)> {
+        policy::files(&self.task)
     }
 
     fn start(&mut self, progress: &mut Progress) {

@@ -1,6 +1,7 @@
 //! Withy's access levels in Claude Code's terms.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -9,6 +10,8 @@ use super::ask::FLAG_SETTINGS;
 use super::question::QUESTION_TOOL;
 use super::tool::{EDIT_TOOLS, SHELL_TOOL};
 use super::wire::RuleListing;
+use crate::config::merged;
+use crate::driver::path_option;
 use crate::turn::Task;
 use crate::{Access, Agent, Launch, source};
 
@@ -81,7 +84,19 @@ pub(super) fn launch(task: &Task) -> Launch {
         "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS",
     ];
     let env = switches.map(|name| (name.into(), "1".into())).into();
-    Launch { program: Agent::Claude.name().into(), args, env, ..Launch::default() }
+    args.extend(task.inherited.args("--mcp-config=", &task.scratch));
+    // They include any that the user passes, and the last such option counts.
+    let last_args = Vec::from_iter(settings_file(task).map(|(path, _)| path_option("--settings=", &path)));
+    Launch { program: Agent::Claude.name().into(), args, last_args, env }
+}
+
+pub(super) fn files(task: &Task) -> Vec<(PathBuf, String)> {
+    settings_file(task).into_iter().chain(task.inherited.mcp_file(&task.scratch)).collect()
+}
+
+fn settings_file(task: &Task) -> Option<(PathBuf, String)> {
+    let settings = &task.inherited.settings;
+    settings.is_object().then(|| (task.scratch.join("claude-settings.json"), settings.to_string()))
 }
 
 /// Whether all commands are allowed. Never under read access: Claude Code does not confine them.
@@ -102,7 +117,7 @@ pub(super) fn override_permissions(
     let mut ask = repeated_rules("ask", &listing, task);
     let mut deny = repeated_rules("deny", &listing, task);
     if task.access == Access::Full {
-        return json!({ "permissions": { "ask": ask, "deny": deny } });
+        return with_inherited(json!({ "permissions": { "ask": ask, "deny": deny } }), task);
     }
     let mut confine_edits = false;
 
@@ -143,7 +158,17 @@ pub(super) fn override_permissions(
     if confine_edits {
         permissions[CONFINE_EDITS] = true.into();
     }
-    json!({ "permissions": permissions, "sandbox": { "autoAllowBashIfSandboxed": false } })
+    let sandbox = json!({ "autoAllowBashIfSandboxed": false });
+    with_inherited(json!({ "permissions": permissions, "sandbox": sandbox }), task)
+}
+
+/// Adds what `settings` would otherwise replace. Lets git work in a sandbox, if the user has one.
+fn with_inherited(mut settings: Value, task: &Task) -> Value {
+    let [permissions, sandbox] = ["permissions", "sandbox"].map(|key| &task.inherited.settings[key]);
+    let given = sandbox["filesystem"]["allowWrite"].as_array().into_iter().flatten().cloned();
+    settings["sandbox"]["filesystem"]["allowWrite"] =
+        given.chain(task.writable_dirs().map(Value::from)).collect();
+    merged(&[json!({ "permissions": permissions, "sandbox": sandbox }), settings])
 }
 
 /// Returns the user's rules of this `behavior` that must be repeated to hold in the job.

@@ -34,15 +34,16 @@ const SPACE: &str = r"( |\\t)";
 const ASSIGNMENT: &str = r#"[a-zA-Z_][a-zA-Z0-9_]*=([^"\\ ]|\\[^tnr])*"#;
 const SHELL_SYNTAX: &str = r"([;&|<>(){}`$]|\\[nr])";
 
-pub(super) fn add_hook(rules: &[Rule], launch: &mut Launch) {
+/// Adds the hook to the `config` for the command line, after any that are in it.
+pub(super) fn add_hook(rules: &[Rule], config: &mut Value, launch: &mut Launch) {
     if rules.is_empty() {
         return;
     }
     let names: Vec<_> = rules.iter().map(tool_name).collect();
-    let matcher = Value::from(format!("^({})$", names.join("|")));
-    let handler = format!("{{type='command',command={}}}", Value::from(COMMAND));
-    let hook = format!("hooks.PreToolUse=[{{matcher={matcher},hooks=[{handler}]}}]");
-    launch.args.extend(["-c".into(), hook.into()]);
+    let matcher = format!("^({})$", names.join("|"));
+    let hook = json!({ "matcher": matcher, "hooks": [{ "type": "command", "command": COMMAND }] });
+    let hooks = &mut config["hooks"]["PreToolUse"];
+    *hooks = hooks.as_array().into_iter().flatten().cloned().chain([hook]).collect();
 
     let quoted = |text: String| format!("'{}'", text.replace('\'', r"'\''"));
     let checks = rules
@@ -111,7 +112,7 @@ mod tests {
 
     fn is_blocked(rule: &Rule, tool: &str, command: &str) -> bool {
         let mut launch = Launch { program: "sh".into(), ..Launch::default() };
-        add_hook(std::slice::from_ref(rule), &mut launch);
+        add_hook(std::slice::from_ref(rule), &mut Value::Null, &mut launch);
         let mut shell = Command::new("sh");
         shell.args(["-c", COMMAND]).envs(launch.env).stdin(Stdio::piped()).stderr(Stdio::null());
         let mut hook = shell.spawn().unwrap();

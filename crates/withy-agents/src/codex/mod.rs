@@ -419,7 +419,9 @@ impl Protocol for Codex {
     fn launch(&self) -> Launch {
         let program = Agent::Codex.name().into();
         let mut launch = Launch { program, args: vec!["app-server".into()], ..Launch::default() };
-        deny::add_hook(&self.task.rules.deny, &mut launch);
+        let mut config = self.task.inherited.settings.clone();
+        deny::add_hook(&self.task.rules.deny, &mut config, &mut launch);
+        launch.args.extend(policy::overrides(&config));
         launch
     }
 

@@ -1,8 +1,11 @@
 //! Withy's access levels in Codex's terms.
 
+use std::ffi::OsString;
+
 use serde_json::{Value, json};
 
 use super::profile::Profile;
+use crate::config::{merged, to_toml};
 use crate::progress::Progress;
 use crate::turn::Task;
 use crate::{Access, Reviewer};
@@ -20,12 +23,13 @@ fn sandbox(access: Access) -> &'static str {
 /// Config that limits the sandbox to the job's access, and to the user's `profile` if they have
 /// one.
 pub(crate) fn confinement(task: &Task, profile: Option<&Profile>) -> Vec<(&'static str, Value)> {
+    // The working directory may be only a subdirectory of the tree.
+    let roots = [task.tree.to_string_lossy()].into_iter().chain(task.writable_dirs());
     let mut settings = match profile {
         Some(profile) => profile.settings().to_vec(),
         None => vec![
             ("sandbox_mode", json!(sandbox(task.access))),
-            // The working directory may be only a subdirectory of the tree.
-            ("sandbox_workspace_write.writable_roots", json!([task.tree.to_string_lossy()])),
+            ("sandbox_workspace_write.writable_roots", roots.collect()),
             ("sandbox_workspace_write.network_access", json!(false)),
         ],
     };
@@ -34,6 +38,12 @@ pub(crate) fn confinement(task: &Task, profile: Option<&Profile>) -> Vec<(&'stat
         settings.extend(task.windows_sandbox.map(|backend| ("windows.sandbox", json!(backend))));
     }
     settings
+}
+
+/// The arguments that set each top-level key of `config` for one run.
+pub(crate) fn overrides(config: &Value) -> impl Iterator<Item = OsString> {
+    let entries = config.as_object().into_iter().flatten();
+    entries.flat_map(|(key, value)| ["-c".into(), format!("{key}={}", to_toml(value)).into()])
 }
 
 /// Fails the turn if `output` says that Codex's Windows sandbox cannot enforce the policy. The
@@ -73,6 +83,8 @@ pub(super) fn thread(
             (json!({ "granular": asks }), Reviewer::User)
         }
     };
+    let inherited = &task.inherited.settings["hooks"]["state"];
+    let hook_state = hook_state.map(|own| merged(&[inherited.clone(), own]));
     let config =
         confinement(task, profile).into_iter().chain(hook_state.map(|it| ("hooks.state", it)));
     // The parameter takes the place of the user's setting.

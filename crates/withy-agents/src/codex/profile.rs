@@ -38,6 +38,7 @@ impl Profile {
             Access::Full if entries.has_denial() => entries.allow_all_but_denied(),
             Access::Full => return Ok(None),
         }
+        entries.allow_own_dirs(task);
         let overrides = json!({
             "filesystem": entries.0,
             "network": { "enabled": task.access == Access::Full },
@@ -152,6 +153,11 @@ impl Entries {
         if let Some(access) = self.0.get_mut(WORKSPACE_ROOTS).and_then(|it| it.get_mut(".git")) {
             replace(access, "write", "read");
         }
+    }
+
+    /// Codex keeps a git directory read-only unless it has an entry of its own.
+    fn allow_own_dirs(&mut self, task: &Task) {
+        self.0.extend(task.writable_dirs().map(|dir| (dir.into(), "write".into())));
     }
 
     /// Sets the accesses in `defaults` for the paths below `root` that have none.

@@ -13,7 +13,7 @@ use serde_json::{Value, from_value, json};
 use self::wire::{Item, Kind, Message};
 use crate::codex::profile::Profile;
 use crate::codex::{NO_THREAD, policy, without_shell};
-use crate::config::{merged, to_toml};
+use crate::config::merged;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::recent::Recent;
@@ -46,7 +46,7 @@ impl CodexExec {
     }
 
     /// The settings that affect access, as config, since `resume` lacks the flags.
-    fn settings(&self) -> Vec<String> {
+    fn settings(&self) -> Value {
         let task = &self.task;
         let mut settings = vec![
             ("approval_policy", json!("never")),
@@ -56,7 +56,7 @@ impl CodexExec {
         ];
         settings.extend(policy::confinement(task, self.profile.iter().flatten().next()));
         settings.extend(task.model.as_ref().map(|model| ("model", json!(model))));
-        settings.into_iter().map(|(key, value)| format!("{key}={}", to_toml(&value))).collect()
+        settings.into_iter().collect()
     }
 
     fn item(&mut self, item: Item, is_complete: bool, progress: &mut Progress) {
@@ -94,7 +94,8 @@ impl Protocol for CodexExec {
 
     fn launch(&self) -> Launch {
         let mut args: Vec<OsString> = vec!["exec".into(), "--json".into()];
-        args.extend(self.settings().into_iter().flat_map(|setting| ["-c".into(), setting.into()]));
+        args.extend(policy::overrides(&self.task.inherited.settings));
+        args.extend(policy::overrides(&self.settings()));
         let mut last_args: Vec<OsString> = Vec::new();
         if let Some(session) = &self.task.session {
             last_args.extend(["resume".into(), session.into()]);

@@ -16,6 +16,8 @@ pub(crate) fn turn(work: Work) -> Turn {
         rules: Rules::default(),
         reviewer: Reviewer::AutoReview,
         agent_config: Vec::new(),
+inherited: Default::default(),
+own_dirs: Vec::new(),
         windows_sandbox: None,
         is_supervised: true,
         session: None,

@@ -83,6 +83,8 @@ impl World {
             rules: Rules::default(),
             reviewer: Reviewer::User,
             agent_config: Vec::new(),
+inherited: Default::default(),
+own_dirs: Vec::new(),
             windows_sandbox: None,
             is_supervised: true,
             session: None,

@@ -1,4 +1,4 @@
-//! What a job's program is started with: its profile, attachments, environment and fence.
+//! What a job's program is started with: its profile, settings, attachments, environment and fence.
 //!
 //! Uses `model`, `config`, `context` and `state`.
 
@@ -7,4 +7,5 @@ pub(crate) mod drives;
 pub(crate) mod environment;
 pub(crate) mod fence;
 pub(crate) mod profile;
+pub(crate) mod settings;
 pub(crate) mod upload;

@@ -21,13 +21,14 @@ use withy_os::{Environment, Fence};
 use withy_store::TreeRecord;
 use withy_trees::Result;
 
+pub(crate) use self::agents::placeholders;
 pub(crate) use self::denials::Denials;
 use self::opening::Opening;
 use self::origin::Origin;
 use self::places::Places;
 pub(crate) use self::probe::{Fencing, prepare};
 use crate::context::Context;
-use crate::model::{JobKind, Profile, Spec};
+use crate::model::Spec;
 
 const CHECKOUT: &str =
     "a checkout or a repository that is not the job's own, so no setting opens it";
@@ -57,15 +58,6 @@ pub(crate) enum Purpose<'a> {
     Script,
 }
 
-impl<'a> Purpose<'a> {
-    fn agent(self) -> Option<&'a Profile> {
-        match self {
-            Self::Turn(Spec { order: JobKind::Task { profile, .. }, .. }) => Some(profile),
-            _ => None,
-        }
-    }
-}
-
 /// Builds the fence for `request`. Of two rules for the same path, the later one counts.
 #[tracing::instrument(name = "build_fence", level = "debug", skip_all)]
 fn build(cx: &Context, request: &Request<'_>) -> Result<Fence> {
@@ -85,8 +77,8 @@ fn build(cx: &Context, request: &Request<'_>) -> Result<Fence> {
     let mut openings = temporary::openings(&places);
     openings.extend(tools::openings(&places, tree));
     openings.push(Opening::dir(cx.home().tools(&tree.id)));
-    if let Some(agent) = request.purpose.agent() {
-        openings.extend(agents::openings(agent, &Places::of(programs)));
+    if let Purpose::Turn(spec) = request.purpose {
+        openings.extend(agents::openings(&spec.order, &Places::of(programs)));
     }
     openings.extend(configured.iter().map(Opening::dir));
     openings.iter().for_each(|opening| opening.add_to(&mut fence));

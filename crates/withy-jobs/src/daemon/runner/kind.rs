@@ -30,11 +30,12 @@ pub(super) struct TurnRules {
 const WORKTREE: TurnRules = TurnRules {
     instructions: "\
         You are working in a git worktree of your own, made by Withy. Change files only inside it, \
-        never in the main checkout or in another worktree. Do not switch branches, and do not use \
-        `git stash`, which all worktrees share. You need not commit, and a sandbox may not let \
-        you: Withy saves your changes when your turn ends. If you need a cache or dependencies \
-        from elsewhere, copy them; do not link to anything outside the worktree. Every process \
-        that you start is ended when your turn ends.",
+        never in the main checkout, in another worktree or in the user's settings. Its git \
+        directory is yours alone, so you may commit, stash, rebase and make branches. Only the \
+        branch that you start on is handed to the user, so end on it. You need not commit: Withy \
+        saves your changes when your turn ends. If you need a cache or dependencies from \
+        elsewhere, copy them; do not link to anything outside the worktree. Every process that \
+        you start is ended when your turn ends.",
     creates_tree: true,
     start_line: |_| None,
     fenced_off: "your checkout",

@@ -3,7 +3,6 @@
 //! It holds the tree's lease from before the tree exists until every process of the job is proven
 //! gone and the result is recorded. SIGTERM asks it to stop the job.
 
-mod agent_config;
 mod check;
 mod fence;
 mod kind;

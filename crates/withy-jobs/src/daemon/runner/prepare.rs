@@ -12,8 +12,9 @@ use withy_trees::{Created, IoContext, Lease, Result};
 use super::kind::TurnRules;
 use super::requests::Requests;
 use super::turn::{Program, ProgramExit, record_turn};
-use super::{Runner, agent_config, recap};
-use crate::agent::{attachment, drives, environment};
+use super::{Runner, recap};
+use crate::agent::settings::{Search, Settings};
+use crate::agent::{attachment, drives, environment, fence};
 use crate::check::setup;
 use crate::model::{JobKind, Message};
 use crate::schedule::keeper::ask_running_keeper_for_chores;
@@ -83,6 +84,7 @@ impl Runner<'_> {
         let cwd = self.working_dir(&tree)?;
         let is_for_message = message.as_ref().is_some_and(|message| message.fix.is_none());
         let is_repeat = message.as_ref().is_some_and(|message| message.repeat.is_some());
+        let environment = environment::for_job(self.cx, &tree, &cwd);
         let mut turn = self.build_turn(&tree, &cwd, message)?;
         let continued = turn.session.is_some().then(|| turn.clone());
         // A conversation gets its id before its first prompt, which a hook or a stop may have
@@ -93,8 +95,11 @@ impl Runner<'_> {
         {
             self.add_recap(&mut turn, &tree);
         }
-        let environment = environment::for_job(self.cx, &tree, &cwd);
+        let mut placeholders = fence::placeholders(&self.spec.order, &environment);
         let fence = self.guard(lease, &tree, &environment)?;
+        if fence.is_none() {
+            placeholders.clear();
+        }
         if let Err(cause) = self.cancel.check() {
             return Ok(Some(cause));
         }
@@ -239,17 +244,22 @@ impl Runner<'_> {
                 (Work::Task { agent: profile.agent, text, model }, attached)
             }
         };
-        let agent_config = match &self.spec.order {
-            JobKind::Task { profile, .. } => {
-                let environment = &self.cx.caller.environment;
-                agent_config::read(profile.agent, &profile.args, environment, tree, cwd)
-            }
-            JobKind::Command { .. } => Vec::new(),
+        let scratch = self.cx.home().data(self.id).join("agent");
+        let mut own_dirs = self.cx.trees.private_git_dirs(tree);
+        let is_private = !own_dirs.is_empty();
+        own_dirs.push(self.cx.home().tools(self.id));
+        own_dirs.retain(|dir| dir.is_dir());
+        let environment = &self.cx.caller.environment;
+        let search = Search { environment, tree, cwd, is_private, scratch: &scratch };
+        let settings = match &self.spec.order {
+            JobKind::Task { profile, .. } => search.read(profile)?,
+            JobKind::Command { .. } => Settings::default(),
         };
         let home = self.cx.caller.environment.home().map(Path::new);
         Ok(Turn {
             work,
-            agent_config,
+            agent_config: settings.layers,
+            inherited: settings.inherited,
             access: self.spec.access,
             rules: self.spec.rules.clone(),
             reviewer: self.spec.reviewer,
@@ -263,7 +273,8 @@ impl Runner<'_> {
                 .collect::<Result<_>>()?,
             cwd: cwd.into(),
             password: withy_os::random_name(26).cannot("make a password")?,
-            scratch: self.cx.home().data(self.id).join("agent"),
+            scratch,
+            own_dirs,
             instructions: TurnRules::of(&self.spec).instructions.into(),
             tree: tree.path.clone(),
             source: tree.source.clone(),

@@ -23,11 +23,7 @@ impl World {
         }
         self.prepend_path(&bin);
 
-        let mut command = Command::new("python3");
-        command.arg(kit("mock_model.py")).stdout(Stdio::piped());
-        let mut model = Model(command.spawn().unwrap());
-        let port = BufReader::new(model.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-
+        let (model, port) = serve(Command::new("python3").arg(kit("mock_model.py")));
         let scratch = self.path("agents");
         let exports = self.run(Command::new(kit("env")).arg(&scratch).arg(port)).ok().stdout;
         let words = shlex::split(&exports).unwrap();
@@ -35,6 +31,23 @@ impl World {
         let assignments = assignments.chain([("CLAUDE_CODE_TMPDIR", scratch.to_str().unwrap())]);
         self.environment.extend(assignments.map(|(name, value)| (name.into(), value.into())));
         model
+    }
+
+    /// Starts a token server, which gets all that the agents would send to their providers.
+    pub(crate) fn serve_logins(&mut self) -> Model {
+        let scratch = self.path("agents");
+        let (server, port) =
+            serve(Command::new("python3").arg(kit("mock_login.py")).arg(&scratch));
+        let url = format!("http://127.0.0.1:{port}");
+        let variables = [
+            ("NODE_EXTRA_CA_CERTS", scratch.join("certificate.pem").display().to_string()),
+            ("CODEX_REFRESH_TOKEN_URL_OVERRIDE", format!("{url}/token")),
+            ("CODE_ASSIST_ENDPOINT", url.clone()),
+            ("HTTPS_PROXY", url),
+            ("NO_PROXY", "127.0.0.1".into()),
+        ];
+        self.environment.extend(variables.map(|(name, value)| (name.into(), value)));
+        server
     }
 }
 
@@ -79,6 +92,13 @@ impl Drop for Model {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// Starts one of the kit's servers, and returns it with its port.
+fn serve(command: &mut Command) -> (Model, String) {
+    let mut server = Model(command.stdout(Stdio::piped()).spawn().unwrap());
+    let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (server, port)
 }
 
 fn kit(name: &str) -> PathBuf {
