@@ -46,7 +46,10 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
             args.push(path_option("--admin-policy=", &task.scratch.join(GEMINI_POLICY)));
             let of_user = gemini_user_policies(task).into_iter();
             args.extend(of_user.map(|(path, _)| path_option("--admin-policy=", &path)));
-            let dirs = (task.cwd != task.tree).then_some(&task.tree).into_iter().chain(&task.inherited.dirs);
+            let dirs = (task.cwd != task.tree)
+                .then_some(&task.tree)
+                .into_iter()
+                .chain(&task.inherited.dirs);
             args.extend(dirs.map(|dir| path_option("--include-directories=", dir)));
             args.extend(model);
         }

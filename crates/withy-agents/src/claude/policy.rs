@@ -86,7 +86,8 @@ pub(super) fn launch(task: &Task) -> Launch {
     let env = switches.map(|name| (name.into(), "1".into())).into();
     args.extend(task.inherited.args("--mcp-config=", &task.scratch));
     // They include any that the user passes, and the last such option counts.
-    let last_args = Vec::from_iter(settings_file(task).map(|(path, _)| path_option("--settings=", &path)));
+    let last_args =
+        Vec::from_iter(settings_file(task).map(|(path, _)| path_option("--settings=", &path)));
     Launch { program: Agent::Claude.name().into(), args, last_args, env }
 }
 
@@ -164,7 +165,8 @@ pub(super) fn override_permissions(
 
 /// Adds what `settings` would otherwise replace. Lets git work in a sandbox, if the user has one.
 fn with_inherited(mut settings: Value, task: &Task) -> Value {
-    let [permissions, sandbox] = ["permissions", "sandbox"].map(|key| &task.inherited.settings[key]);
+    let [permissions, sandbox] =
+        ["permissions", "sandbox"].map(|key| &task.inherited.settings[key]);
     let given = sandbox["filesystem"]["allowWrite"].as_array().into_iter().flatten().cloned();
     settings["sandbox"]["filesystem"]["allowWrite"] =
         given.chain(task.writable_dirs().map(Value::from)).collect();

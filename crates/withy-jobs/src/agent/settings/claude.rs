@@ -32,9 +32,13 @@ pub(super) fn inherit(search: &Search<'_>, args: &[String]) -> Result<Inherited>
         }
         if reads("local") {
             let local = read_jsonc(&main.join(".claude/settings.local.json"));
-            add(&mut inherited.settings, anchored(local.filter(Value::is_object).unwrap_or_default(), search.cwd));
+            add(
+                &mut inherited.settings,
+                anchored(local.filter(Value::is_object).unwrap_or_default(), search.cwd),
+            );
             if !has_flag("--strict-mcp-config") {
-                inherited.mcp_servers = project["mcpServers"].as_object().cloned().unwrap_or_default();
+                inherited.mcp_servers =
+                    project["mcpServers"].as_object().cloned().unwrap_or_default();
             }
         }
         if reads("project") {
@@ -88,11 +92,15 @@ fn memory_dir(search: &Search<'_>, main: &Path) -> Option<PathBuf> {
         ["settings.json", "settings.local.json"].map(|name| search.cwd.join(".claude").join(name)),
     );
     let is_chosen = search.variable("CLAUDE_CODE_PROJECT_DIR_NAME").is_some()
-        || files.iter().filter_map(|it| read_jsonc(it)).any(|it| it["autoMemoryDirectory"].is_string());
+        || files
+            .iter()
+            .filter_map(|it| read_jsonc(it))
+            .any(|it| it["autoMemoryDirectory"].is_string());
     if is_chosen {
         return None;
     }
-    let spell = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let spell =
+        |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
     let name: String = main.to_string_lossy().encode_utf16().map(spell).collect();
     let projects = config.join("projects");
     if name.len() <= MAX_PROJECT_NAME {
@@ -128,7 +136,9 @@ fn link_shared_dirs(search: &Search<'_>, main: &Path, links: &Path) -> io::Resul
 /// Spells out the paths in `settings` that start from `root`, so that they can move to another file.
 fn anchored(mut settings: Value, root: &Path) -> Value {
     let mut rewrite = |pointer: String, change: &dyn Fn(&str) -> Option<String>| {
-        for item in settings.pointer_mut(&pointer).and_then(Value::as_array_mut).into_iter().flatten() {
+        for item in
+            settings.pointer_mut(&pointer).and_then(Value::as_array_mut).into_iter().flatten()
+        {
             if let Some(changed) = item.as_str().and_then(change) {
                 *item = changed.into();
             }

@@ -16,15 +16,20 @@ pub(super) fn inherit(search: &Search<'_>) -> Inherited {
     let is_trusted = |path: &Path| {
         let lists = ["trustedFolders", "trusted_folders"].map(|key| config[key].as_array());
         let folders = lists.into_iter().flatten().flatten().filter_map(Value::as_str);
-        folders.filter_map(|it| withy_os::real_path(it.as_ref()).ok()).any(|it| path.starts_with(it))
+        folders
+            .filter_map(|it| withy_os::real_path(it.as_ref()).ok())
+            .any(|it| path.starts_with(it))
     };
     if !is_trusted(main) || is_trusted(search.cwd) {
         return inherited;
     }
-    let files = search.project_dirs().flat_map(|dir| [dir.join(".github/mcp.json"), dir.join(".mcp.json")]);
+    let files =
+        search.project_dirs().flat_map(|dir| [dir.join(".github/mcp.json"), dir.join(".mcp.json")]);
     for file in files.filter_map(|path| read_jsonc(&path)) {
         let servers = file.get("mcpServers").unwrap_or(&file).as_object().cloned();
-        inherited.mcp_servers.extend(servers.into_iter().flatten().filter(|(_, it)| it.is_object()));
+        inherited
+            .mcp_servers
+            .extend(servers.into_iter().flatten().filter(|(_, it)| it.is_object()));
     }
     inherited.dirs.push(search.tree.path.clone());
     inherited

@@ -86,7 +86,7 @@ impl Runner<'_> {
         let is_repeat = message.as_ref().is_some_and(|message| message.repeat.is_some());
         let environment = environment::for_job(self.cx, &tree, &cwd);
         let mut turn = self.build_turn(&tree, &cwd, message)?;
-        let continued = turn.session.is_some().then(|| turn.clone());
+        let mut continued = turn.session.is_some().then(|| turn.clone());
         // A conversation gets its id before its first prompt, which a hook or a stop may have
         // blocked.
         if let Some(session) = &turn.session
@@ -99,6 +99,10 @@ impl Runner<'_> {
         let fence = self.guard(lease, &tree, &environment)?;
         if fence.is_none() {
             placeholders.clear();
+        }
+        // A sandbox may not start with a root that is missing.
+        for turn in continued.iter_mut().chain([&mut turn]) {
+            turn.own_dirs.retain(|dir| dir.is_dir());
         }
         if let Err(cause) = self.cancel.check() {
             return Ok(Some(cause));
@@ -248,7 +252,6 @@ impl Runner<'_> {
         let mut own_dirs = self.cx.trees.private_git_dirs(tree);
         let is_private = !own_dirs.is_empty();
         own_dirs.push(self.cx.home().tools(self.id));
-        own_dirs.retain(|dir| dir.is_dir());
         let environment = &self.cx.caller.environment;
         let search = Search { environment, tree, cwd, is_private, scratch: &scratch };
         let settings = match &self.spec.order {

@@ -64,7 +64,8 @@ fn slow_sandboxed_codex_uses_git_through_codex_exec() {
 
 fn codex_trusts_the_tree_as_the_main_checkout(config: &str) {
     let (world, _model) = World::with_agents();
-    world.configure(config);
+    // Withy's hook for the rule joins the user's.
+    world.configure(&format!("[approvals]\ndeny = ['shell:reboot']\n{config}"));
     let set = "[shell_environment_policy]\nset = { FROM = 'the-project' }";
     world.write("app/.codex/config.toml", set);
     let hook = |command| json!({ "hooks": [{ "type": "command", "command": command }] });
@@ -84,7 +85,7 @@ fn codex_trusts_the_tree_as_the_main_checkout(config: &str) {
     );
     append(&world, CODEX_CONFIG, &trust);
     let before = world.read(CODEX_CONFIG);
-    let start = "run --agent codex --name job --no-fence --deny shell:reboot";
+    let start = "run --agent codex --name job --no-fence";
     world.tell(start, script).ok().says("from the-project.");
     assert_eq!(files_of(&world, "job"), "hooked");
     assert_eq!(world.read(world.tree_path("job").join("hooked")), "\n");
@@ -145,9 +146,13 @@ fn slow_a_claude_sub_agent_that_wants_a_worktree_leaves_nothing_in_the_source() 
     let agent = "---\nname: apart\ndescription: Apart\nisolation: worktree\n---\nWork.";
     world.write("app/.claude/agents/apart.md", agent);
     world.sh("git add -f .claude && git commit -qm Agent");
-    let call = json!({ "subagent_type": "apart", "description": "Work", "prompt": "RUN: touch new" });
+    let call =
+        json!({ "subagent_type": "apart", "description": "Work", "prompt": "RUN: touch new" });
     let script = format!("TOOL: Agent {call}\nSAY: {{output}}");
-    world.tell("run --agent claude --name job --allow shell --no-fence", &script).ok().says("worktree");
+    world
+        .tell("run --agent claude --name job --allow shell --no-fence", &script)
+        .ok()
+        .says("worktree");
     assert_eq!(world.sh("git branch --format='%(refname:short)'"), "main\nwithy/job");
     assert_eq!(world.sh("git worktree list | wc -l; ls -A .claude"), "2\nagents");
     assert_eq!(world.states("job"), "succeeded ready unchanged");

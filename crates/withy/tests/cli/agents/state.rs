@@ -97,7 +97,8 @@ fn slow_codex_saves_a_refreshed_token() {
     world.configure(&format!("[agents.codex]\nargs = ['-c', '{setting}']"));
     // A JWT that has expired.
     let old = "e30.eyJleHAiOiAxfQ.x";
-    let tokens = json!({ "id_token": old, "access_token": old, "refresh_token": "old" });
+    let tokens =
+        json!({ "id_token": old, "access_token": old, "refresh_token": "old", "account_id": "me" });
     let login = json!({ "tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z" });
     world.write("agents/home/.codex/auth.json", login.to_string());
     world.tell("run --agent codex", "SAY: hello").ok();
@@ -111,7 +112,8 @@ fn slow_claude_saves_a_refreshed_token_also_as_a_plain_command() {
     world.environment.retain(|(name, _)| name != "ANTHROPIC_API_KEY");
     let file = "agents/home/.claude/.credentials.json";
     let scopes = ["user:inference", "user:profile"];
-    let old = json!({ "accessToken": "old", "refreshToken": "old", "expiresAt": 1, "scopes": scopes });
+    let old =
+        json!({ "accessToken": "old", "refreshToken": "old", "expiresAt": 1, "scopes": scopes });
     for command in ["run --agent claude --access read", "run -- claude -p"] {
         world.write(file, json!({ "claudeAiOauth": old }).to_string());
         world.tell(command, "SAY: hello").ok();

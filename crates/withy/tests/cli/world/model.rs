@@ -36,8 +36,7 @@ impl World {
     /// Starts a token server, which gets all that the agents would send to their providers.
     pub(crate) fn serve_logins(&mut self) -> Model {
         let scratch = self.path("agents");
-        let (server, port) =
-            serve(Command::new("python3").arg(kit("mock_login.py")).arg(&scratch));
+        let (server, port) = serve(Command::new("python3").arg(kit("mock_login.py")).arg(&scratch));
         let url = format!("http://127.0.0.1:{port}");
         let variables = [
             ("NODE_EXTRA_CA_CERTS", scratch.join("certificate.pem").display().to_string()),

@@ -79,8 +79,9 @@ fn claude(places: &Places<'_>) -> Layout {
         places.variable("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
         places.variable("CLAUDE_CODE_TMPDIR"),
     ];
-    let profiles =
-        places.variable("ANTHROPIC_CONFIG_DIR").or_else(|| Some(places.config()?.join("anthropic")));
+    let profiles = places
+        .variable("ANTHROPIC_CONFIG_DIR")
+        .or_else(|| Some(places.config()?.join("anthropic")));
     let logins = profiles.map(|dir| Opening::existing(dir.join("credentials")));
     Layout {
         more_state: created.into_iter().flatten().map(Opening::dir).chain(logins).collect(),

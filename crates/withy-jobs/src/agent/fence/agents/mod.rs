@@ -78,7 +78,9 @@ fn settings_in(dir: &Path, layout: &Layout) -> impl Iterator<Item = PathBuf> {
 fn layouts(kind: &JobKind, places: &Places<'_>) -> Vec<Layout> {
     let named = |program: &Path, args: &[String]| -> Vec<_> {
         let name = program.file_name().unwrap_or_default().display();
-        agents_in(&format!("{name} {}", args.join(" "))).filter_map(|agent| Layout::of(agent, places)).collect()
+        agents_in(&format!("{name} {}", args.join(" ")))
+            .filter_map(|agent| Layout::of(agent, places))
+            .collect()
     };
     match kind {
         JobKind::Task { profile, .. } => match Layout::of(profile.agent, places) {
