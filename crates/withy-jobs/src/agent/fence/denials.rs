@@ -31,7 +31,16 @@ pub(crate) struct Denials {
 #[derive(Debug, PartialEq, Eq)]
 struct Write {
     path: String,
-    is_dir: bool,
+    kind: Kind,
+}
+
+/// What a message says was being done to its path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    MakeDir,
+    /// Writing a new file, which then takes its place.
+    Replace,
+    Other,
 }
 
 impl Denials {
@@ -69,7 +78,7 @@ impl Denials {
             let (place, advice) = match fence.label_for(&path) {
                 Some((place, what)) => (place.into(), format!("{} is {what}", place.display())),
                 None => {
-                    let place = place_to_open(&path, write.is_dir, home.as_deref());
+                    let place = place_to_open(&path, write.kind, home.as_deref());
                     let setting = match home.as_ref().and_then(|it| place.strip_prefix(it).ok()) {
                         Some(rest) => Path::new("~").iter().chain(rest).collect(),
                         None => place.clone(),
@@ -88,12 +97,12 @@ impl Denials {
 
 /// The least that must be writable for a write to `path` to succeed, even through a new file that
 /// replaces it.
-fn place_to_open(path: &Path, is_dir: bool, home: Option<&Path>) -> PathBuf {
+fn place_to_open(path: &Path, kind: Kind, home: Option<&Path>) -> PathBuf {
     let outermost_missing = path.ancestors().take_while(|it| !it.exists()).last();
     let parent = path.parent().unwrap_or(path);
     match outermost_missing {
-        Some(missing) if is_dir || missing != path => missing,
-        None if path.is_dir() || Some(parent) == home => path,
+        Some(missing) if kind == Kind::MakeDir || missing != path => missing,
+        None if path.is_dir() || (Some(parent) == home && kind != Kind::Replace) => path,
         _ => parent,
     }
     .into()
@@ -118,10 +127,18 @@ fn writes_in(line: &str, before: &[&str]) -> Vec<Write> {
     let Some((line, paths)) = attempts.find(|(_, paths)| !paths.is_empty()) else {
         return Vec::new();
     };
-    let is_dir = line.contains("mkdir") || line.contains("directory");
+    // Python names the call only in its traceback.
+    let is_in_traceback = before.iter().any(|it| it.contains("mkdir(") || it.contains("makedirs"));
+    let kind = if is_in_traceback || line.contains("mkdir") || line.contains("directory") {
+        Kind::MakeDir
+    } else if [" lock ", "rename", "move "].iter().any(|verb| line.contains(verb)) {
+        Kind::Replace
+    } else {
+        Kind::Other
+    };
     // In a note, backquotes would let the program suggest commands in Withy's name.
     let paths = paths.into_iter().filter(|it| !it.contains(|c: char| c == '`' || c.is_control()));
-    paths.map(|path| Write { path: path.into(), is_dir }).collect()
+    paths.map(|path| Write { path: path.into(), kind }).collect()
 }
 
 fn quoted(text: &str) -> Vec<&str> {

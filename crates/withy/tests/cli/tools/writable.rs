@@ -99,6 +99,10 @@ fn a_failure_names_the_path_and_the_setting_that_opens_it() {
     assert!(world.entry("job")["job"]["notes"][0].as_str().unwrap().contains(note));
     world.run(world.withy_command("check job -- sh -ec").arg(script)).exits(1).says(note);
 
+    let python = r#"python3 -c "import os; os.makedirs('$HOME/.tool/data')""#;
+    world.job("python", "", python).exits(1).says(note);
+    world.job("git", "", "git config --global a.b c").exits(1).says("add \"~\" to");
+
     world.configure("[fence]\nwritable = ['~/.tool', '~/.gitconfig']");
     world.job("allowed", "", &format!("{script}; echo >> ~/.gitconfig; {}", writes(".", "~"))).ok();
     world.configure("[fence]\nwritable = ['tool']");
@@ -120,9 +124,7 @@ fn no_setting_opens_the_source_and_only_the_fences_refusals_are_named() {
     world.job("harmless", "", "touch $WORLD/app/new || :").ok().never_says("refused a write");
 
     world.write("app/.withy/config.toml", "[fence]\nwritable = ['/']\n");
-    world.program("app/.withy/setup.sh", "#!/bin/sh\n");
-    world.sh("withy trust || :");
-    world.withy("new greedy").exits(2).says(".withy/config.toml, line 1");
+    world.withy("trust").exits(2).says("unknown key `fence`");
 }
 
 #[test]

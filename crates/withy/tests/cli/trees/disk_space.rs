@@ -59,12 +59,12 @@ fn copies_and_creations_under_way_count() {
 fn room_is_checked_again_before_the_copies_and_before_the_script() {
     for point in ["create.stat-cached", "create.provided"] {
         let world = World::new();
-        world.program("app/.withy/setup.sh", "#!/bin/sh\ntouch $WITHY_SOURCE_TREE_PATH/ran\n");
+        world.program("app/.withy/setup.sh", "#!/bin/sh\ntouch $WITHY_SOURCE_TREE_PATH/../ran\n");
         world.sh("touch .env; echo .env > .worktreeinclude; withy trust");
         let mut claim = None;
         let fill = || drop(claim.replace(claim_all(&world)));
         world.interleave("new work", point, fill).finish().exits(1).says("for other trees");
-        assert!(!world.path("app/ran").exists());
+        assert!(!world.path("ran").exists());
         assert_eq!(world.entry("work")["tree"], "removed");
     }
 }
