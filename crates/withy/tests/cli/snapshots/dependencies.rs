@@ -78,12 +78,12 @@ fn slow_edits_of_what_the_script_installed_come_back_even_if_it_fails() {
 #[test]
 fn files_that_are_linked_from_a_store_stay_a_cache_when_others_link_them() {
     let world = project();
-    world.sh("echo stored > ../stored");
+    // No hard link crosses the fence, so the store is in the tree.
     world.program(
         "app/.withy/setup.sh",
-        "#!/bin/sh\nmkdir node_modules; ln ../../../../stored node_modules\n",
+        "#!/bin/sh\nmkdir node_modules; cd node_modules; echo stored > store; ln store stored\n",
     );
-    world.sh("withy trust; withy new one; withy new two");
+    world.sh("withy trust; ln $(withy new one)/node_modules/store ../other");
     assert_eq!(preview(&world, "one")["saved_files"], 0);
 }
 
