@@ -14,6 +14,8 @@ const MCP_FILE: &str = "mcp-servers.json";
 pub struct Inherited {
     /// A table of Codex's config or of Claude Code's settings, or else null.
     pub settings: Value,
+    /// Whether `settings` include those in the user's arguments, and so must come after them.
+    pub has_users_settings: bool,
     /// MCP servers by their names, for Claude Code and Copilot.
     pub mcp_servers: Map<String, Value>,
     /// Directories to add to the agent's workspace. Those two load skills and agents from them, and

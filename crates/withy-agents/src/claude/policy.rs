@@ -85,9 +85,9 @@ pub(super) fn launch(task: &Task) -> Launch {
     ];
     let env = switches.map(|name| (name.into(), "1".into())).into();
     args.extend(task.inherited.args("--mcp-config=", &task.scratch));
-    // They include any that the user passes, and the last such option counts.
-    let last_args =
-        Vec::from_iter(settings_file(task).map(|(path, _)| path_option("--settings=", &path)));
+    let mut last_args = Vec::new();
+    let place = if task.inherited.has_users_settings { &mut last_args } else { &mut args };
+    place.extend(settings_file(task).map(|(path, _)| path_option("--settings=", &path)));
     Launch { program: Agent::Claude.name().into(), args, last_args, env }
 }
 

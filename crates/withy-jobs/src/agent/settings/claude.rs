@@ -48,6 +48,7 @@ pub(super) fn inherit(search: &Search<'_>, args: &[String]) -> Result<Inherited>
     }
     // Only one `--settings` counts, so Withy's must include the user's.
     if let Some(given) = option(args, "--settings") {
+        inherited.has_users_settings = true;
         let file = search.cwd.join(given);
         let inline = || Some(anchored(parse_jsonc(given)?, search.cwd));
         let settings = inline().or_else(|| Some(anchored(read_jsonc(&file)?, file.parent()?)));
