@@ -103,5 +103,5 @@ fn a_tree_that_has_them_is_not_closed() {
     let world = World::lived_in();
     world.configure("[close]\nenabled = true");
     world.job("job", "", "echo private > README.md; git stash -q").ok();
-    world.withy("close job --yes").exits(1).says("only the tree has the stash entry 0");
+    world.withy("close job --yes").exits(3).says("only the tree has the stash entry 0");
 }

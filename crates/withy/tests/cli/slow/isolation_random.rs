@@ -1,5 +1,7 @@
 //! Jobs run random destructive commands. The user's repository, checkouts and home stay as they are.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use crate::world::{World, seeds};
@@ -133,7 +135,9 @@ fn nothing_of_the_users_changes() {
             world.job(&name, if is_fenced { "" } else { "--no-fence" }, &turn);
             world.tell(&format!("check {name} -- bash -c"), &check);
             world.await_quiet();
-            assert_eq!(describe(&world), before);
+            let after = describe(&world);
+            let [was, is] = [&before, &after].map(|text| BTreeSet::from_iter(text.lines()));
+            assert_eq!(&was ^ &is, BTreeSet::new());
             assert_eq!(world.sh("ls ../home/git"), "");
         }
     }

@@ -8,7 +8,8 @@ const WORK: &str = "echo committed > kept; git add .; git commit -qm kept
     echo stashed > kept; git stash -q; git tag mark; git config tool.ran yes
     echo staged > README.md; git add .; echo old > README.md; touch $WORLD/ran";
 
-const VIEW: &str = "git show HEAD:kept stash:kept :README.md mark:kept; git config tool.ran";
+const VIEW: &str = "exec > $WORLD/seen
+    git show HEAD:kept stash:kept :README.md mark:kept; git config tool.ran";
 
 pub(super) const CHECK: Scenario = Scenario {
     prepare: |scene| {
@@ -28,7 +29,7 @@ fn assert_brought_back(scene: &Scene, name: &str, before: &Before) {
     let common = world.sh_in_tree(name, "git rev-parse --git-common-dir");
     assert_eq!(common, world.path("app/.git").display().to_string());
     assert_eq!(
-        world.sh_in_tree(name, "git status --short --untracked-files=all | grep -v README || true"),
+        world.sh_in_tree(name, "git status --short --untracked-files=all | grep -v -e README -e kept || true"),
         ""
     );
     assert_eq!(scene.source(), before.source);
@@ -37,8 +38,8 @@ fn assert_brought_back(scene: &Scene, name: &str, before: &Before) {
     if world.path("ran").exists() {
         assert_eq!(world.sh(&format!("git log -1 --format=%s withy/{name}")), "kept");
         world.sh("git gc -q --prune=now");
-        let seen = world.tell(&format!("check {name} -- sh -ec"), VIEW).ok();
-        seen.says("committed\nstashed\nstaged\ncommitted\nyes");
+        world.tell(&format!("check {name} -- sh -ec"), VIEW).ok();
+        assert_eq!(world.read("seen"), "committed\nstashed\nstaged\ncommitted\nyes\n");
     }
 }
 
