@@ -104,4 +104,6 @@ fn a_tree_that_has_them_is_not_closed() {
     world.configure("[close]\nenabled = true");
     world.job("job", "", "echo private > README.md; git stash -q").ok();
     world.withy("close job --yes").exits(3).says("only the tree has the stash entry 0");
+    // The keeper would stay, to close it later.
+    world.configure("");
 }

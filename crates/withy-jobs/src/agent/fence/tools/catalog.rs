@@ -84,7 +84,7 @@ fn javascript(places: &Places<'_>) -> Vec<Cache> {
         Cache::new(PNPM, pnpm_store(places)),
         Cache::new(&["pnpm"], below(places.state(), "pnpm")),
         // The versions of itself that projects ask for.
-        Cache::new(&["pnpm"], pnpm_home(places))
+        Cache::new(PNPM, pnpm_home(places))
             .or_in(places, "PNPM_HOME")
             .only(&[Dir(".tools"), Dir("package-manager-store")]),
         // Not its variable, which is the directory of installed programs for Yarn 1.
