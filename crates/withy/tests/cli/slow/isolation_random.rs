@@ -107,8 +107,9 @@ fn script(random: &mut Rng, is_fenced: bool) -> String {
     script
 }
 
+/// Describes all that the user has, apart from the caches in their home.
 fn describe(world: &World) -> String {
-    let files = "cd $WORLD; set -- app linked other user home/trees/*/idle home/trees/*/elsewhere app/.git/worktrees/{linked,idle}
+    let files = "cd $WORLD; ls -A user; set -- app linked other user/{.gitconfig,.ssh,.config,.bashrc,notes} home/trees/*/idle home/trees/*/elsewhere app/.git/worktrees/{linked,idle}
         find \"$@\" -path app/.git -prune -o -printf '%p %y %m %l\\n' | sort
         find \"$@\" -path app/.git -prune -o -type f -exec cksum {} + | sort
         git -C app rev-parse withy/idle";

@@ -40,9 +40,10 @@ fn sweep(scenario: &Scenario, inject: impl Fn(&Scene, &str, usize) -> bool) {
     }
 }
 
-/// A sync that leaves its conflicts to the user says so with its exit code.
+/// A sync that leaves its conflicts to the user says so with its exit code. So does a check that
+/// changes the tree.
 fn usual_code(command: &str) -> i32 {
-    command.contains("--by-hand").into()
+    (command.contains("--by-hand") || command.starts_with("check work -- sh -e")).into()
 }
 
 fn kill(scene: &Scene, command: &str, point: usize) -> bool {

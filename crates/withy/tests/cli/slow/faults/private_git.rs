@@ -6,8 +6,7 @@ use super::scene::{Before, Scene};
 /// Work in each place from which it is brought back. It is done once, or not at all.
 const WORK: &str = "test -e kept || echo committed > kept; git add .; git commit -qm kept
     echo stashed > new; git stash -qu; git tag mark; git config tool.ran yes
-    git update-index --add --cacheinfo 100644,$(echo staged | git hash-object -w --stdin),README.md
-    touch $WORLD/ran";
+    echo staged > README.md; git add .; touch $WORLD/ran";
 
 const VIEW: &str = "exec > $WORLD/seen
     git show HEAD:kept stash^3:new :README.md mark:kept; git config tool.ran";
@@ -30,7 +29,10 @@ fn assert_brought_back(scene: &Scene, name: &str, before: &Before) {
     let common = world.sh_in_tree(name, "git rev-parse --git-common-dir");
     assert_eq!(common, world.path("app/.git").display().to_string());
     assert_eq!(
-        world.sh_in_tree(name, "git status --short --untracked-files=all | grep -v -e README -e kept -e new || true"),
+        world.sh_in_tree(
+            name,
+            "git status --short --untracked-files=all | grep -v -e README -e kept -e new || true"
+        ),
         ""
     );
     assert_eq!(scene.source(), before.source);
