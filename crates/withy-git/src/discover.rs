@@ -47,6 +47,9 @@ impl Git {
     /// Like [`Self::discover`], and also returns the checkout's HEAD if the same call can read it.
     pub fn discover_with_head(&self, dir: &Path) -> Result<(Repository, Option<Resolved>)> {
         let git = self.searching_from(dir);
+        if git.stood_in_for().is_some() {
+            return Ok((self.discover(dir)?, None));
+        }
         // The commit is read twice, to show that HEAD did not move in between.
         let revisions = ["HEAD^{commit}", "HEAD^{tree}", "HEAD^{commit}"];
         // `rev-parse` has no `-z`, so two paths can be told apart only if neither has a newline.
@@ -56,6 +59,7 @@ impl Git {
                 line(&output).split_str("\n").collect::<Vec<_>>()[..]
             && let Some((commit, tree)) = Oid::parse(commit).zip(Oid::parse(tree))
             && commit.as_str().as_bytes() == again
+            && !self.is_among_stand_ins(raw::path(common_dir))
         {
             let [common_dir, root] = [common_dir, root].map(|path| raw::path(path).to_owned());
             let head = Resolved { commit, tree };
@@ -65,9 +69,20 @@ impl Git {
         Ok((self.discover(dir)?, None))
     }
 
-    /// Finds the repository that contains `dir`.
+    /// Finds the repository that contains `dir`. That is never a stand-in.
     pub fn discover(&self, dir: &Path) -> Result<Repository> {
-        let git = self.searching_from(dir);
+        // A checkout may get its stand-in just as git starts.
+        for _ in 0..2 {
+            let found = self.discover_once(dir)?;
+            if !self.is_among_stand_ins(&found.common_dir) {
+                return Ok(found);
+            }
+        }
+        Err(Error::NotARepository(dir.into()))
+    }
+
+    fn discover_once(&self, dir: &Path) -> Result<Repository> {
+        let git = self.searching_from(dir).past_stand_in();
         // One path per call, and last: `rev-parse` has no `-z`.
         let output = git.call(DESCRIBE_REPOSITORY).output()?;
         if output.stderr.starts_with(b"fatal: not a git repository (or any") {

@@ -37,7 +37,7 @@ pub use facade::Trees;
 pub use inspect::direct::{Baseline, UncommittedChanges};
 pub use inspect::{Changes, Content, Diff, DiskUse, Expected, Fingerprint, Part, SourceUse};
 pub use isolation::Watch;
-pub use isolation::private::Returned;
+pub use isolation::private::{KeptWork, Returned};
 pub use maintain::close::Publication;
 pub use maintain::doctor::{Finding, FindingKind};
 pub use maintain::gc::{Collected, Collection};

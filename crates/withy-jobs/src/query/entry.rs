@@ -9,7 +9,7 @@ use withy_agents::{Access, Reviewer};
 use withy_git::Oid;
 use withy_os::Mark;
 use withy_store::{Event, Id, JobStatus, Name, Store, TreeRecord, TreeState};
-use withy_trees::{Changes, Result, Trees};
+use withy_trees::{Changes, KeptWork, Result, Trees};
 
 use crate::context::Context;
 use crate::model::{Check, CheckState, Job, JobKind, RemoteEntry, Report};
@@ -33,6 +33,9 @@ pub struct Entry {
     pub base: Option<Oid>,
     pub tree: TreeState,
     pub changes: Changes,
+    /// The stash entries, tags and other branches that only this tree has. They count as changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<KeptWork>,
     /// Its last check, if it has had one.
     pub check: Option<Check>,
     /// The first of its ten ports, while it is live.
@@ -193,8 +196,10 @@ pub(super) fn entries(cx: &Context, trees: Vec<TreeRecord>) -> Result<Vec<Entry>
         let job = cx.job(&tree.id)?;
         let restorable_until = restorable_until(&cx.trees, &tree);
         let check = current_check(cx, &tree)?;
+        let kept = cx.trees.kept_work(&tree);
+        let changes = if kept.is_empty() { changes } else { Changes::Changed };
         let entry = bare_entry(cx.store(), tree, changes, job, Some(&queue_state))?;
-        Ok(Entry { restorable_until, check, ..entry })
+        Ok(Entry { kept, restorable_until, check, ..entry })
     };
     trees.into_iter().zip(changes).map(entry).collect()
 }
@@ -233,6 +238,7 @@ impl Entry {
             path: tree.path,
             branch: tree.branch,
             changes: if is_on_host { Changes::Unknown } else { changes },
+            kept: Vec::new(),
             check: None,
             port: if tree.state.is_gone() { None } else { tree.port },
             held: tree.held,

@@ -1,18 +1,23 @@
 //! Taking snapshots, and restoring or exporting them.
 
 use std::path::Path;
+use std::time::Duration;
 
-use withy_store::{Id, Name, TreeRecord};
+use withy_os::Cancel;
+use withy_store::{Id, Name, TreeRecord, TreeState};
 use withy_trees::{
-    Expected, Exported, Fingerprint, Ignored, Lease, Reason, Restored, Result, Snapshot,
+    Code, Expected, Exported, Fingerprint, Ignored, Lease, Reason, Restored, Result, Snapshot,
     worktree_path,
 };
 
 use crate::check::setup::{self, plan_setup};
 use crate::context::Context;
 use crate::schedule::chores::request_chores_if_any;
-use crate::state::authority::require_user;
+use crate::state::authority::{require_authority, require_user};
 use crate::state::lease::{lease_ended, lease_without_survivors};
+
+/// How long a snapshot waits for a turn that is just beginning or ending.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How to restore a tree.
 #[derive(Debug, Clone, Default)]
@@ -34,7 +39,19 @@ impl RestoreRequest {
 }
 
 pub(crate) fn snapshot(cx: &Context, tree: &TreeRecord, ignored: Ignored) -> Result<Snapshot> {
-    cx.trees.snapshot(&lease_ended(cx, tree)?, Reason::Manual, ignored)
+    require_authority(cx, &tree.id)?;
+    let has_files = worktree_path(tree).is_some() && tree.state == TreeState::Ready;
+    let patience = Cancel::default().within(HANDOVER_TIMEOUT);
+    cx.caller.cancel.poll(|| {
+        if has_files && let Some(snapshot) = cx.trees.snapshot_midway(&tree.id, ignored)? {
+            return Ok(Some(snapshot));
+        }
+        let is_changing_hands = has_files && cx.trees.is_leased(&tree.id) && patience.check().is_ok();
+        match lease_ended(cx, tree) {
+            Err(error) if error.code == Code::Running && is_changing_hands => Ok(None),
+            lease => cx.trees.snapshot(&lease?, Reason::Manual, ignored).map(Some),
+        }
+    })
 }
 
 /// Restores a removed tree, rewinds a live one, or forks one. `say` is told of each slow step.

@@ -20,7 +20,7 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn open(home: Home, git: Git, settings: Settings) -> Result<Self> {
-        let git = git.with_scratch_lock(home.scratch_lock());
+        let git = git.with_scratch_lock(home.scratch_lock()).with_stand_ins(home.private_git());
         Ok(Self { store: Store::open(home.path())?, home, git, settings })
     }
 

@@ -92,6 +92,11 @@ impl Home {
         FileLock::try_take(&path, sharing).at("lock", &path)
     }
 
+    /// Returns the directory that holds the private git directories of turns.
+    pub(crate) fn private_git(&self) -> PathBuf {
+        self.path.join("git")
+    }
+
     /// Waits for the lock called `name`.
     pub fn lock(&self, name: &str, sharing: Sharing, cancel: &Cancel) -> Result<FileLock> {
         cancel.poll(|| self.try_lock(name, sharing))
@@ -99,7 +104,7 @@ impl Home {
 
     /// Deletes the lock files of a forgotten tree. This is safe because its id is never reused.
     pub(crate) fn remove_locks(&self, id: &Id) -> Result<()> {
-        let locks = ["lease", "visit", "life", "check", "send"]
+        let locks = ["lease", "visit", "life", "check", "send", "git"]
             .map(|kind| self.path.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| files::remove(lock))
     }

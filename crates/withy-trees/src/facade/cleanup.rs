@@ -9,6 +9,7 @@ use withy_store::{Id, Name, TreeRecord};
 use super::Trees;
 use crate::base::{Error, Lease, Result};
 use crate::inspect::Expected;
+use crate::isolation::private;
 use crate::maintain::close::{self, Publication};
 use crate::maintain::doctor::{self, Accepts, Finding};
 use crate::maintain::gc::{self, Collection};
@@ -193,6 +194,11 @@ impl Trees {
     /// Takes a snapshot of a tree without removing it.
     pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
         self.operations(lease)?.snapshot(&self.cx, lease, reason, ignored)
+    }
+
+    /// Saves a tree in the middle of a turn, a check or a script. Returns `None` at other times.
+    pub fn snapshot_midway(&self, id: &Id, ignored: Ignored) -> Result<Option<Snapshot>> {
+        private::snapshot_midway(&self.cx, id, ignored)
     }
 
     /// Sets or clears the hold that excludes a tree from `gc` and `close`.

@@ -127,6 +127,11 @@ impl Trees {
         inspect::changes(&self.cx, trees, |batch, record| operations(record).changes(batch, record))
     }
 
+    /// Lists the refs that stay with a live tree, or would if its turn ended now.
+    pub fn kept_work(&self, record: &TreeRecord) -> Vec<KeptWork> {
+        private::kept_work(&self.cx, record)
+    }
+
     /// Recovers every operation whose process has died.
     pub fn recover(&self) -> Result<Vec<Error>> {
         leases::recover_all(&self.cx)

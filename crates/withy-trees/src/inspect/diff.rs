@@ -147,7 +147,11 @@ pub(crate) enum Objects {
 /// Captures a tree's working files as one git tree. It does not use the store, so many can run at
 /// once.
 pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Diff> {
-    Diff::of_checkout(home, &owned.record, &owned.checkout(git), objects)
+    owned.read(|owned| {
+        let diff = Diff::of_checkout(home, &owned.record, &owned.checkout(git), objects)?;
+        // It may be read after the turn has ended.
+        Ok(Diff { git: diff.git.past_stand_in(), ..diff })
+    })
 }
 
 /// Returns the diffstat of a tree that has just been saved as `commit`.

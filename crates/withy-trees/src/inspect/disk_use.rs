@@ -63,7 +63,7 @@ pub(crate) fn disk(cx: &Context) -> Result<DiskUse> {
         trees,
         snapshots: size_of(&home.join("objects")),
         spares: spare_dirs(&cx.home)?.iter().map(|directory| size_of(directory)).sum(),
-        records: size_of(&home.join("data")),
+        records: size_of(&home.join("data")) + size_of(&cx.home.private_git()),
         free,
         total,
     })

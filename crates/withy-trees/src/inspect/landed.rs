@@ -6,7 +6,7 @@ use withy_store::TreeRecord;
 
 use super::diff::{self, Objects};
 use crate::base::{Context, Result};
-use crate::tree::Owned;
+use crate::tree::{Kept, Owned};
 
 const MAIN_BRANCHES: &[&str] =
     &["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master"];
@@ -17,6 +17,10 @@ const MAX_COMMITS_TRIED: usize = 30;
 /// Returns whether the tree has changes, and a commit of the source already contains them all.
 pub(crate) fn has_landed(cx: &Context, owned: &Owned) -> Result<bool> {
     let record = &owned.record;
+    // A stash or another branch never lands.
+    if Kept::read(&owned.admin())?.made().next().is_some() {
+        return Ok(false);
+    }
     let work = diff::capture(&cx.home, owned, &cx.git, Objects::Scratch)?;
     let base = &record.base;
     let head = work.head.as_ref();
@@ -44,6 +48,7 @@ pub(crate) fn is_in_main_branch(
     let mut lines = Vec::from_iter(
         cx.git
             .in_dir(&record.source)
+            .past_stand_in()
             .resolve_commit("HEAD")
             .or_debug("cannot read the source's HEAD")
             .flatten(),

@@ -40,6 +40,10 @@ impl<'a> StatusBatch<'a> {
 
     /// Returns whether a worktree differs from its base.
     pub(crate) fn compare(&self, owned: &Owned) -> Result<Changes> {
+        owned.read(|owned| self.compare_once(owned))
+    }
+
+    fn compare_once(&self, owned: &Owned) -> Result<Changes> {
         let id = &owned.record.id;
         let checkout = owned.checkout(&self.git());
         let stat_cache = self

@@ -39,7 +39,9 @@ pub(crate) enum Pending {
 
 /// Completes or rolls back the tree's interrupted operation, if it has one.
 pub(super) fn recover_tree(cx: &Context, lease: &Lease) -> Result<()> {
-    private::recover(cx, lease)?;
+    if let Err(error) = private::recover(cx, lease) {
+        return Err(journal::not_recovered(error, &cx.record(lease.id())?));
+    }
     let Some(intent) = cx.store.intent(lease.id())? else { return Ok(()) };
     let _span = tracing::debug_span!("recover", tree = %lease.id()).entered();
     let record = cx.record(lease.id())?;

@@ -65,7 +65,7 @@ pub(crate) fn destination(
 /// Returns the URLs of one of the source's remotes: first as git pushes to it, then as
 /// configured.
 pub(crate) fn remote_urls(git: &Git, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
-    let git = git.in_dir(&record.source);
+    let git = git.in_dir(&record.source).past_stand_in();
     let mut urls = push_urls(&git, record, remote)?;
     urls.extend(git.config()?.get(format!("remote.{remote}.url")).cloned());
     Ok(urls)
@@ -77,7 +77,7 @@ pub(crate) fn source_branch_on(
     record: &TreeRecord,
     remote: &str,
 ) -> Result<Option<String>> {
-    let git = git.in_dir(&record.source).within(REMOTE_TIMEOUT);
+    let git = git.in_dir(&record.source).past_stand_in().within(REMOTE_TIMEOUT);
     let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
     if tip_on(&git, record, remote, &name)?.is_none() {
         return Ok(None);
@@ -100,7 +100,7 @@ pub(crate) fn propose(
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let record = &owned.record;
     // Run in the source, so that its hooks and relative URLs apply.
-    let git = cx.git_for(lease).in_dir(&record.source).within(REMOTE_TIMEOUT);
+    let git = cx.git_for(lease).in_dir(&record.source).past_stand_in().within(REMOTE_TIMEOUT);
     let work = finished_work(cx, &owned, &git, expected)?;
     let changes = git.changes(&record.base, &work.result)?;
     if changes.is_empty() {

@@ -1,6 +1,7 @@
 //! Taking a snapshot. Its content and its refs are durable before its own file is written.
 
 use std::io;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ use super::saver::Saver;
 use super::source::inventory_of_source;
 use crate::base::journal::{self, Intent};
 use crate::base::{Code, Context, Error, IoContext, Lease, Result, Settings, concurrently, crash};
-use crate::tree::{self, InRepo, Owned, TreeKind};
+use crate::tree::{self, GitData, InRepo, Owned, TreeKind, admin_path};
 
 /// What a snapshot does with ignored files that are not caches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -174,6 +175,9 @@ pub(crate) fn save(
     if !TreeKind::of(record).rules().has_worktree_links {
         add_worktree_links(&mut manifest, object_store).cannot("save the snapshot's git data")?;
     }
+    if let Some(proof) = record.proof.as_ref().filter(|it| GitData::of_tree(record, it).is_private()) {
+        link_to(&admin_path(record, proof), &mut manifest, object_store).cannot("save `.git`")?;
+    }
     let digest = object_store
         .add_value(&manifest, Compression::Now)
         .cannot("save the snapshot's manifest")?;
@@ -205,6 +209,16 @@ pub(crate) fn save(
 pub(crate) fn dropped_from_source(cx: &Context, record: &TreeRecord) -> Result<Vec<Dropped>> {
     let inventory = inventory_of_source(cx, record, &cx.git, &ObjectStore::open(&cx.home)?)?;
     Ok(select(&cx.settings, &inventory, record, Ignored::SaveIfFitting)?.preview.dropped)
+}
+
+/// Saves a `.git` that names `admin`, in place of one that names a private git directory.
+fn link_to(admin: &Path, manifest: &mut Manifest, object_store: &ObjectStore) -> io::Result<()> {
+    let link = [b"gitdir: ", &withy_os::raw::slashed(admin)[..], b"\n"].concat();
+    let digest = Digest::of(&link[..])?;
+    object_store.add(digest, io::Cursor::new(&link), Compression::Now)?;
+    let is_link = |file: &&mut SavedEntry| &file.path[..] == b".git" && file.digest().is_some();
+    manifest.files.iter_mut().filter(is_link).for_each(|file| file.content = Content::File(digest));
+    Ok(())
 }
 
 /// Adds the two files through which a linked worktree finds its repository, so that the snapshot of

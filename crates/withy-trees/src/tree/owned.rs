@@ -1,7 +1,8 @@
 //! The proof that a directory is one of Withy's trees.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use withy_git::Git;
 use withy_os::Dir;
@@ -11,6 +12,7 @@ use withy_store::{Proof, TreeRecord, TreeState};
 use super::admin_dir::{admin_path, has_token};
 use super::checkout::Checkout;
 use super::git_data::GitData;
+use super::kept::private_marker;
 use super::kind::{no_tree_error, require_created, worktree_path};
 use crate::base::{Code, Error, Result, Verb, hint};
 
@@ -80,6 +82,24 @@ impl Owned {
         Err(Error::refused(Code::Busy, message).hint(hint!["run ", stop, " to end it"]))
     }
 
+    /// Calls `read`, which needs no lease. If a turn began or ended meanwhile, it may have read git
+    /// data that was being deleted, and is called again.
+    pub(crate) fn read<T>(&self, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        let admin = self.admin();
+        let turn = private_since(&admin);
+        let result = read(self);
+        if turn.is_some() == self.git_data.is_private() && private_since(&admin) == turn {
+            return result;
+        }
+        loop {
+            let turn = private_since(&admin);
+            let result = read(&Self::usable(self.record.clone())?);
+            if private_since(&admin) == turn {
+                return result;
+            }
+        }
+    }
+
     /// Returns the tree's admin directory in its repository.
     pub(crate) fn admin(&self) -> PathBuf {
         admin_path(&self.record, &self.proof)
@@ -89,6 +109,10 @@ impl Owned {
         let git = self.git_data.git(git, &self.record.path);
         Checkout { git, git_data: &self.git_data, dir: &self.dir }
     }
+}
+
+fn private_since(admin: &Path) -> Option<SystemTime> {
+    private_marker(admin).metadata().and_then(|marker| marker.modified()).ok()
 }
 
 pub(crate) fn require_no_quarantine(record: &TreeRecord) -> Result<()> {

@@ -63,7 +63,7 @@ pub(crate) fn search(cx: &Context, directory: &Path) -> Result<Found> {
 pub(crate) fn is_tree(git: &Git, repository: &Repository) -> Result<bool> {
     Ok(match &repository.work_tree {
         Some(root) if !repository.common_dir.starts_with(root) => {
-            git.in_dir(root).git_dir()?.join(TOKEN_FILE).exists()
+            git.in_dir(root).past_stand_in().git_dir()?.join(TOKEN_FILE).exists()
         }
         _ => false,
     })

@@ -56,7 +56,8 @@ pub(crate) fn resolve_base(git: &Git, source: &Source, base: Option<&str>) -> Re
         return Ok(head.commit.clone());
     }
     let root = source.repository.root();
-    let commit = match git.in_dir(root).resolve_commit(base.unwrap_or("HEAD")) {
+    let git = git.in_dir(root);
+    let commit = match git.resolve_commit(base.unwrap_or("HEAD")) {
         // For some revisions, such as a missing upstream, git fails instead of reporting no
         // match.
         Err(withy_git::Error::Failed { message, .. }) if let Some(base) = base => {
@@ -64,7 +65,7 @@ pub(crate) fn resolve_base(git: &Git, source: &Source, base: Option<&str>) -> Re
         }
         commit => commit?,
     };
-    commit.ok_or_else(|| match base {
+    commit.map(|commit| git.real_commit(commit)).transpose()?.ok_or_else(|| match base {
         Some(base) => unknown_base(base, root),
         None => Error::usage(Code::NoCommits, format!("{} has no commits yet", root.display()))
             .hint("make a first commit: a tree starts from one"),

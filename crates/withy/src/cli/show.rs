@@ -91,6 +91,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     });
     field(text, "tree", format_args!("{}{held}{}", entry.tree.as_str(), until.unwrap_or_default()));
     field(text, "changes", entry.changes.as_str());
+    entry.kept.iter().for_each(|kept| field(text, "kept", &kept.description));
     field(text, "created", local_time(entry.created_at));
     field(text, "used", local_time(entry.used_at));
     for Event { at, kind, text: what, .. } in events {

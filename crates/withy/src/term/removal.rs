@@ -19,6 +19,7 @@ pub(crate) fn preview(text: &mut Text, preview: &Preview, [saves, drops, frees]:
             ByteSize(preview.saved_bytes)
         ),
     );
+    preview.kept.iter().for_each(|kept| row(text, saves, kept));
     dropped(text, drops, &preview.dropped);
     row(text, frees, ByteSize(preview.freed_bytes));
     links(text, &preview.links);

@@ -187,7 +187,7 @@ fn publish(
 ) -> Result<()> {
     // Run in the source, because a relative URL is resolved from there.
     let path = if record.source.is_dir() { &record.source } else { &record.repo };
-    let git = cx.git_for(lease).in_dir(path).within(REMOTE_TIMEOUT);
+    let git = cx.git_for(lease).in_dir(path).past_stand_in().within(REMOTE_TIMEOUT);
     git.push(REMOTE, publication)?;
     crash::point("close.pushed");
     for url in git.push_urls(REMOTE)? {

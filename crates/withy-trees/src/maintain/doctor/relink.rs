@@ -54,7 +54,9 @@ pub(super) fn relink(cx: &Context, was: &TreeRecord, now: &TreeRecord) -> Result
 pub(super) fn link(git: &Git, record: &TreeRecord, proof: &Proof) -> Result<()> {
     let admin = admin_path(record, proof);
     gitlink::point_back(&admin, &record.path)?;
-    if !record.path.join(".git").is_dir() {
+    let git_data = GitData::of_tree(record, proof);
+    let is_in_turn = git_data.is_private() && git_data.git_dir().is_dir();
+    if !is_in_turn && !record.path.join(".git").is_dir() {
         gitlink::point_at(&record.path, &admin)?;
     }
     for Submodule { path, git_dir: old, name } in submodules(&record.path, proof)? {

@@ -52,6 +52,9 @@ pub(crate) fn abandon_interrupted(
     {
         return Err(error);
     }
+    if private::recover(cx, &lease).is_err() {
+        private::abandon(cx, &lease, &aside.join("git"))?;
+    }
     let intent: Option<serde_json::Value> = cx.store.intent(&record.id)?;
     files::write_json(&aside.join("interrupted.json"), &intent)?;
     let landings = cx.home.data(&record.id).join("landings");

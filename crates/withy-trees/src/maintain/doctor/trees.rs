@@ -15,6 +15,8 @@ use super::locks::find_stale_locks;
 use super::register::{find_base, register_again};
 use super::relink::relink;
 use crate::base::{Flag, IoContext, Result, Verb, files, hint};
+use crate::isolation::private;
+use crate::maintain::leases;
 use crate::snapshot;
 use crate::tree::{
     InRepo, LOCK_FILE, TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, worktree_path,
@@ -199,7 +201,16 @@ fn examine_links(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
             file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)
         });
     }
-    if git_dir_of(&record.path).as_ref() == Some(&admin)
+    if private::is_lost(&cx.home, record) {
+        let what = "the git directory of its last turn is gone";
+        doctor.add_repairable(Finding::about(record, FindingKind::Unlinked, what), || {
+            leases::take(cx, record).map(drop)
+        });
+        return;
+    }
+    // During a turn, `.git` names the private git directory.
+    let target = git_dir_of(&record.path);
+    if (target.as_ref() == Some(&admin) || private::exists(&cx.home, &record.id))
         && gitlink::registered_worktree(&admin).as_ref() == Some(&record.path)
     {
         return;

@@ -41,7 +41,8 @@ fn search(
     let scratch = cx.home.scratch()?;
     let mut manifest = snapshot::read_manifest(snapshot, &object_store)?;
     let dir = if record.source.is_dir() { &record.source } else { &record.repo };
-    let git = cx.git.in_dir(dir).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
+    let git = cx.git.in_dir(dir).past_stand_in();
+    let git = git.with_scratch_objects(&scratch.join("objects"), &record.repo)?;
     if let Some(backup) = &snapshot.backup
         && git.present(&manifest.objects)?.len() < manifest.objects.len()
     {

@@ -32,7 +32,7 @@ pub(super) fn register(
     record: &TreeRecord,
     token: &str,
 ) -> Result<PathBuf> {
-    let git = lock_worktrees(home, git, &record.repo)?.in_dir(&record.source);
+    let git = lock_worktrees(home, git, &record.repo)?.in_dir(&record.source).past_stand_in();
     // Create it here, because git would take over an empty directory that someone else created
     // meanwhile.
     fs::create_dir(&record.path).at("create", &record.path)?;

@@ -23,6 +23,7 @@ pub(crate) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> 
     let (of_tree, of_source) = plan.trees();
     let of_tree = of_tree.into_iter().chain([&base.files]).map(|tree| (&start, tree));
     let pairs: Vec<_> = of_tree.chain(of_source.into_iter().map(|tree| (&head, tree))).collect();
+    git.copy_from_stand_in(&Vec::from_iter(pairs.iter().map(|(_, tree)| (*tree).clone())))?;
     let mut objects = git.new_objects(&pairs)?;
     let (anchor, below) = if base.start == *plan.head_commit()? {
         (base.start, Vec::new())
@@ -112,7 +113,8 @@ pub(crate) fn pin(
     name: &str,
     commit: &Oid,
 ) -> Result<()> {
-    Ok(git.pin(&format!("{}/{name}", pins(record, landing)), commit)?)
+    let commit = git.real_commit(commit.clone())?;
+    Ok(git.past_stand_in().pin(&format!("{}/{name}", pins(record, landing)), &commit)?)
 }
 
 /// Returns the prefix of a landing's refs.

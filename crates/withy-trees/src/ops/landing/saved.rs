@@ -83,6 +83,6 @@ pub(crate) fn release_landing(
     record: &TreeRecord,
     landing: &Id,
 ) -> Result<()> {
-    git.uncancellable().unpin(&objects::pins(record, landing))?;
+    git.uncancellable().past_stand_in().unpin(&objects::pins(record, landing))?;
     files::remove_dir_all(&objects::directory(home, record, landing))
 }

@@ -102,8 +102,9 @@ pub(crate) struct SourceHead {
 
 pub(crate) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> {
     find_source(git, record)?;
-    let head = git.in_dir(&record.source).head()?;
-    let commit = head.commit.clone().ok_or_else(no_commits)?;
+    let git = git.in_dir(&record.source);
+    let head = git.head()?;
+    let commit = git.real_commit(head.commit.clone().ok_or_else(no_commits)?)?;
     let branch = head.branch.as_ref().and_then(|name| name.strip_prefix(b"refs/heads/"));
     let label = branch.map_or(commit.short().into(), String::from_utf8_lossy).into_owned();
     Ok(SourceHead { head, commit, label })

@@ -25,7 +25,7 @@ use crate::base::{
 use crate::snapshot::{
     self, ObjectStore, Preview, Reason, drop_snapshot_if_unwritten, removal_snapshot,
 };
-use crate::tree::{InRepo, Owned, admin_path, own_branch, require_released};
+use crate::tree::{InRepo, Kept, Owned, admin_path, own_branch, require_released};
 
 use request::FinalCheck;
 use trash::Trash;
@@ -66,7 +66,8 @@ pub(crate) fn preview(
     let refusal =
         in_use.or(snapshot::select(&cx.settings, &inventory, &record, options.ignored()).err());
     let budget = (!options.drop_ignored).then_some(u64::MAX);
-    Ok((inventory.select(&record, budget).preview, refusal.map(explain)))
+    let kept = Kept::read(&owned.admin())?.describe();
+    Ok((Preview { kept, ..inventory.select(&record, budget).preview }, refusal.map(explain)))
 }
 
 /// Takes a snapshot of a tree and moves it to the trash.

@@ -26,11 +26,13 @@ pub struct TreeRevision {
 /// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns the
 /// diff's notes.
 pub(crate) fn revision(cx: &Context, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {
-    let diff =
-        inspect::capture(&cx.home, &Owned::usable(record.clone())?, &cx.git, Objects::Repository)?;
-    let base = record.base.clone();
-    let head = diff.head.unwrap_or(record.base.clone());
-    Ok((TreeRevision { base, head, files: diff.result }, diff.notes))
+    Owned::usable(record.clone())?.read(|owned| {
+        let diff = inspect::capture(&cx.home, owned, &cx.git, Objects::Repository)?;
+        let base = record.base.clone();
+        let head = diff.head.unwrap_or(record.base.clone());
+        owned.checkout(&cx.git).git.copy_from_stand_in(&[head.clone(), diff.result.clone()])?;
+        Ok((TreeRevision { base, head, files: diff.result }, diff.notes))
+    })
 }
 
 /// Refuses a tree that [`mirror`] could not change.

@@ -20,6 +20,7 @@ use withy_store::{Id, TreeRecord};
 use super::landing::{History, Layer, Plan, SourceHead, objects, source_head};
 use crate::base::{Context, Home, Result};
 use crate::inspect::{self, Diff, Objects};
+use crate::isolation::private;
 use crate::tree::{Base, Owned, SourceCheckout};
 use changed_paths::ChangedPaths;
 
@@ -113,6 +114,8 @@ fn trial_merge_in(
     git: &Git,
     subjects: &[Subject<'_>],
 ) -> Result<Vec<Result<TrialMerge>>> {
+    let private = subjects.iter().map(|(_, tree, _)| private::objects_dir(home, &tree.id));
+    let git = &private.fold(git.clone(), Git::borrowing);
     let mut heads: HashMap<&Path, _> = HashMap::new();
     for (_, tree, _) in subjects {
         heads.entry(&tree.source).or_insert_with(|| source_head(git, tree));
@@ -161,7 +164,7 @@ fn trial_merge_in(
     }
     let Some(&(first, _)) = found.first() else { return Ok(results) };
     // Run in the source, whose attributes say how files are merged.
-    let git = git.in_dir(&subjects[first].1.source);
+    let git = git.in_dir(&subjects[first].1.source).past_stand_in();
     let outcomes = try_all(&git, overlapping.iter().map(|(.., ours, theirs)| theirs.onto(ours)))?;
     for &(a, b, ours, theirs) in &overlapping {
         let Some(mut paths) = outcomes.get(&theirs.onto(ours)).cloned() else { continue };
@@ -218,7 +221,7 @@ impl Candidate {
         landings: &[Plan],
     ) -> Result<Self> {
         let work = inspect::capture(home, owned, git, Objects::Repository)?;
-        let git = &git.in_dir(&owned.record.source);
+        let git = &git.in_dir(&owned.record.source).past_stand_in();
         let record = &owned.record;
         let tip = work.head.as_ref();
         objects::restore(home, git, record, landings)?;

@@ -49,6 +49,9 @@ pub struct Preview {
     /// The disk space of the tree, before the snapshot takes its share.
     pub freed_bytes: u64,
     pub links: Links,
+    /// The stash entries, tags and other branches that only the tree has. They are saved too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
 }
 
 /// Which entries of an inventory a snapshot holds.
@@ -174,6 +177,7 @@ impl Inventory {
             dropped: caches.chain(others).flatten().collect(),
             freed_bytes: scan.freeable() + self.admin.scan.freeable(),
             links: self.links(record),
+            kept: Vec::new(),
         };
         let edits = self.dependencies.edits(scan, categories, &is_saved);
         let skipped = skipped.into_iter().map(|at| scan.entries[at].path.clone()).collect();

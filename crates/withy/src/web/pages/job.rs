@@ -141,6 +141,7 @@ pub(super) fn settings(call: &Call, _: NoQuery) -> Result<Page> {
                     dt { "Tree" } dd { (facts::tree(entry.tree)) " " code { (entry.path.display()) } }
                     dt { "Branch" } dd { @match &entry.branch { Some(branch) => code { (branch) }, None => "none" } }
                     @if let Some(base) = &entry.base { dt { "Base" } dd { code { (base) } } }
+                    @for kept in &entry.kept { dt { "Only in this tree" } dd { (sanitize(&kept.description)) } }
                     @if let Some(port) = entry.port { dt { "Ports" } dd { (port) " to " (port + 9) } }
                     dt { "Id" } dd { code { (entry.id) } }
                     dt { "Made" } dd { (ago(entry.created_at)) }
