@@ -15,6 +15,7 @@ use crate::inspect::direct::UncommittedChanges;
 use crate::inspect::{
     self, CAPTURE_TIMEOUT, Changes, Content, Diff, DiskUse, Fingerprint, INSPECT_TIMEOUT,
 };
+use crate::isolation::private::{self, KeptWork};
 use crate::maintain::leases;
 use crate::ops::kind::{Operations, operations};
 use crate::ops::visit::{self, Visit};

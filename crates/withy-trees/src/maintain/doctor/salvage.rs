@@ -13,6 +13,7 @@ use super::relink::{link, relink};
 use crate::base::{
     Code, Context, Error, Home, IoContext, Lease, Result, Verb, crash, files, hint, locks,
 };
+use crate::isolation::private;
 use crate::maintain::leases;
 use crate::maintain::recover::recover_tree;
 use crate::ops::create;

@@ -11,6 +11,7 @@ use withy_store::{EventKind, Id};
 use super::intent::SyncIntent;
 use super::plan::{OnConflict, SyncPlan, TreeContents, plan_sync, tree_contents};
 use crate::base::{Code, Context, Error, ErrorKind, Lease, Result, crash, journal};
+use crate::isolation::private;
 use crate::ops::landing::{
     Plan, Target, load_landings, objects, release_landing, release_unrecorded, save_both_sides,
     swap_for,
@@ -52,7 +53,9 @@ fn begin_sync(cx: &Context, lease: &Lease, on_conflict: OnConflict) -> Result<Sy
     let Some(draft) = plan_sync(&cx.home, record, &target, &local, &landings, on_conflict)? else {
         return Ok(Synced::default());
     };
-    perform_sync(cx, lease, &owned, &target, &local, draft, Reason::Sync)
+    let synced = perform_sync(cx, lease, &owned, &target, &local, draft, Reason::Sync)?;
+    private::show_branch_to_parent(cx, record);
+    Ok(synced)
 }
 
 /// Returns the tree as a target, its current state, and its earlier landings.

@@ -8,6 +8,7 @@ use super::merge::{perform_sync, prepare_sync};
 use super::plan::tree_contents;
 use crate::base::{Code, Context, Error, Lease, Result};
 use crate::inspect::{self, Diff, Objects};
+use crate::isolation::private;
 use crate::ops::landing::Target;
 use crate::ops::open_merge;
 use crate::snapshot::Reason;
@@ -113,6 +114,7 @@ pub(crate) fn mirror(
     let draft = local.plan_for(record, &target, &mirror.base, &mirror.head, files)?;
     let reason = if is_overwritten { Reason::Overwrite } else { Reason::Sync };
     let mut synced = perform_sync(cx, lease, &owned, &target, &local, draft, reason)?;
+    private::show_branch_to_parent(cx, record);
     let note = |(lost, snapshot)| format!("{lost}; the snapshot {snapshot} has them");
     synced.notes.extend(lost.zip(synced.snapshot).map(note));
     Ok(synced.notes)
