@@ -26,8 +26,8 @@ fn a_parent_commits_a_childs_work_and_that_can_be_undone_after_its_turn() {
     let world = World::lived_in();
     let script = "echo one > one; git add .; git commit -qm one
         withy run --name a -- cp one a; withy run --name b -- cp one b
-        withy apply a --commit -m from-a; test \"$(git log -1 --format=%s)\" = from-a
-        withy apply a --undo; test ! -e a; withy apply b --commit -m from-b
+        withy apply a --commit --message from-a; test \"$(git log -1 --format=%s)\" = from-a
+        withy apply a --undo; test ! -e a; withy apply b --commit --message from-b
         test -z \"$(git status --short)\"";
     world.job("parent", "", script).ok().never_says("stay with the tree");
     assert_eq!(world.sh("git log --format=%s withy/parent"), "from-b\none\nbase");
@@ -45,7 +45,7 @@ fn the_user_works_from_inside_a_tree_whose_turn_runs() {
     assert_eq!(inside("withy path job"), path.to_str().unwrap());
     assert_eq!(inside("withy exec job -- git log -1 --format=%s"), "one");
     inside("withy new mine; withy run --name second -- cp one copy");
-    let hook = r#"echo "{\"hook_event_name\":\"WorktreeCreate\",\"cwd\":\"$PWD\",\"name\":\"session\"}" | withy hook claude"#;
+    let hook = r#"echo "{\"hook_event_name\":\"WorktreeCreate\",\"cwd\":\"$PWD\",\"name\":\"session\"}" | withy hook claude-create"#;
     inside(hook);
     resume(&world);
     world.collect_garbage();

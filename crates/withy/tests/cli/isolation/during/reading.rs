@@ -36,7 +36,7 @@ fn no_program_that_a_job_has_configured_runs_outside_it() {
         git config status.showUntrackedFiles no; echo new > "$(git rev-parse --git-path info/exclude)"
         printf '#!/bin/sh\ntouch $WORLD/app/ran\n' > "$(git rev-parse --git-path hooks/pre-commit)"
         chmod +x "$(git rev-parse --git-path hooks/pre-commit)"
-        withy run --name child -- sh -c 'echo child > child'; withy apply child --commit -m child"#;
+        withy run --name child -- sh -c 'echo child > child'; withy apply child --commit --message child"#;
     pause(&world, configure, "");
     world.withy("diff job").ok().says("+new").says("+child");
     for command in ["ls", "show job", "compare job child", "snapshot job"] {

@@ -24,7 +24,7 @@ fn maintenance_leaves_a_turn_alone() {
     for command in ["doctor --yes", "gc --yes", "repair-permissions --yes"] {
         world.withy(command).ok();
     }
-    for command in ["rm job --force --yes", "forget job --force --yes"] {
+    for command in ["rm job --force", "forget job --force --yes"] {
         world.withy(command).exits(1);
     }
     assert_eq!(world.sh_in_tree("job", "cat .git"), link);
@@ -59,7 +59,7 @@ fn the_commits_of_a_deleted_tree_are_recovered() {
     let world = World::new();
     interrupt_check(&world);
     world.sh("rm -r ../home/trees/*/work");
-    world.withy("rm work --force --yes").ok();
+    world.withy("rm work --force").ok();
     assert_eq!(world.sh("git show withy/work:one; ls ../home/git"), "one");
 }
 
@@ -69,7 +69,7 @@ fn a_recovery_that_cannot_succeed_does_not_block_a_forced_removal() {
     interrupt_check(&world);
     world.sh("mkdir .git/worktrees/work/withy/incoming");
     world.withy("rm work").exits(1).says("cannot recover");
-    world.withy("rm work --force --yes").ok();
+    world.withy("rm work --force").ok();
     assert_eq!(world.sh("git --git-dir $(echo ../home/lost+found/*/git) show stash:README.md"), "stashed-by-job");
     world.withy("ls").ok().never_says("warning");
 }
