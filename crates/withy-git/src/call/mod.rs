@@ -2,6 +2,7 @@
 
 pub(crate) mod environment;
 mod fifo;
+mod stand_in;
 
 use std::ffi::OsStr;
 use std::io;
@@ -69,6 +70,8 @@ pub struct Git {
     work_tree: Option<PathBuf>,
     index: Option<PathBuf>,
     objects: Option<PathBuf>,
+    borrowed: Vec<PathBuf>,
+    stand_ins: Option<PathBuf>,
 }
 
 /// Results that all clones of a [`Git`] share.
@@ -92,6 +95,8 @@ impl Git {
             work_tree: None,
             index: None,
             objects: None,
+            borrowed: Vec::new(),
+            stand_ins: None,
         }
     }
 
@@ -129,9 +134,7 @@ impl Git {
 
     /// Writes new objects to the directory `scratch`, while reading those of `common_dir`.
     pub fn with_scratch_objects(&self, scratch: &Path, common_dir: &Path) -> Result<Self> {
-        let real = common_dir.join("objects");
-        let quoted = withy_os::raw::bytes(&real).replace("\\", "\\\\").replace("\"", "\\\"");
-        let alternates = [b"\"", &quoted.replace("\n", "\\n")[..], b"\"\n"].concat();
+        let alternates = [&stand_in::quoted(&common_dir.join("objects"))[..], b"\n"].concat();
         let file = scratch.join("info/alternates");
         // A directory that is reused may have another reader right now.
         if !withy_os::file::read(&file).is_ok_and(|present| present == alternates) {
@@ -225,6 +228,7 @@ impl Git {
         ] {
             command.envs(value.iter().map(|value| (name, value)));
         }
+        self.direct_to_stand_in(&mut command);
         if !self.lock_names.is_empty() {
             let own = self.lock_names.iter().map(String::as_str);
             let names: Vec<_> = self.ancestor_lock_names().chain(own).collect();

@@ -13,6 +13,7 @@ use super::open_merge;
 use crate::base::journal::{self, Intent};
 use crate::base::{Context, Lease, Result, crash, format_paths};
 use crate::inspect;
+use crate::isolation::private;
 use crate::tree::{Inspection, Kept, Owned, own_branch};
 
 pub(super) const MESSAGE: &str = "Save worktree changes";
@@ -104,6 +105,7 @@ pub(crate) fn commit_changes(cx: &Context, lease: &Lease) -> Result<Checkpoint> 
         }
         None => commit(&[head], MESSAGE)?,
     };
+    private::show_branch_to_parent(cx, &owned.record);
     Ok(Checkpoint::Saved { commit, left_out })
 }
 

@@ -12,7 +12,7 @@ use withy_os::raw::Bytes;
 
 use super::objects::Mentioned;
 use super::site::{Site, Start};
-use super::{config, files, hooks, objects, refs};
+use super::{children, config, files, hooks, objects, refs};
 use crate::base::{Result, crash};
 use crate::snapshot::{Branch, write_reflog};
 use crate::tree::{Kept, KeptHead, KeptRef, RefOrigin, STASH, own_branch};
@@ -42,6 +42,19 @@ pub(super) fn bring_back(
     admin: &Path,
     start: Option<&Start>,
     before: &Kept,
+) -> Result<Outcome> {
+    write_back(site, admin, start, before, |own, tip| {
+        start.map_or(Ok(None), |start| move_own_branch(site, start, own, tip))
+    })
+}
+
+/// Like [`bring_back`], but leaves the tree's branch to `move_branch`, which may return a note.
+pub(super) fn write_back(
+    site: &Site<'_>,
+    admin: &Path,
+    start: Option<&Start>,
+    before: &Kept,
+    move_branch: impl FnOnce(&KeptRef, &Oid) -> Result<Option<String>>,
 ) -> Result<Outcome> {
     let unchanged = |why: String| {
         let loss = Some(format!("{why}, {UNCHANGED}"));
@@ -99,7 +112,7 @@ pub(super) fn bring_back(
 
     let mut notes = Vec::new();
     if let (Some(own), Some(tip)) = (&end.refs.own, own_tip) {
-        notes.extend(move_own_branch(site, start, &with_whole_log(own), tip)?);
+        notes.extend(move_branch(&with_whole_log(own), tip)?);
     }
     if head != start.head {
         site.git.in_git_dir(admin).set_head(&head)?;
@@ -125,9 +138,11 @@ impl End {
         root.open_dir(name)?.descend(b"objects/info")?;
         let head = RefTarget::parse(&withy_os::file::read(site.git_dir.join("HEAD"))?);
         let files = files::changes(&site.git_dir, &start.own_files)?;
+        let mut refs = refs::read(site, start, before)?;
+        refs.kept.retain(|kept| !children::is_shown(site, kept));
         Ok(Self {
             head: head.ok_or_else(|| io::Error::other("its HEAD is damaged"))?,
-            refs: refs::read(site, start, before)?,
+            refs,
             mentioned: objects::mentioned(site, admin, &files.written)?,
             files,
         })

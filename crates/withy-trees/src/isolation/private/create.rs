@@ -54,6 +54,8 @@ pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
 
     let hooks_dir = config::hooks_dir(site, &settings);
     let shared_files = hooks::copy_in(site, &hooks_dir, &admin)?;
+    let trusted = settings.iter().map(|(_, setting)| setting);
+    withy_git::Git::trust_only(&site.git_dir, &admin, trusted).at("write", &site.root)?;
     let (settings, config) = config::write(site, &settings, &kept)?;
     objects::load_kept(site, &admin)?;
     refs::write(site, &dir, &refs, &kept)?;

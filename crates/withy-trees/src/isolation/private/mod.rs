@@ -14,22 +14,29 @@
 //! | Present | In the private directory | Brings it back first, which can be repeated |
 
 mod bring_back;
+mod children;
 mod config;
 mod create;
 mod files;
 mod hooks;
+mod midway;
 mod objects;
 mod pins;
 mod refs;
 mod site;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use withy_os::Cancel;
 use withy_store::{Id, TreeRecord, TreeState};
 
-use crate::base::{Context, Lease, Result, crash, format_list};
-use crate::tree::{KEPT_BUNDLE, Kept, Owned, worktree_path};
+use crate::base::{Context, Home, Lease, Result, crash, format_list};
+use crate::tree::{GitData, KEPT_BUNDLE, Kept, Owned, admin_path, has_token, private_marker, worktree_path};
 use site::Site;
+
+pub(crate) use children::show_branch_to_parent;
+pub use midway::KeptWork;
+pub(crate) use midway::{kept_work, snapshot_midway};
 
 /// What a result should say about a private git directory that has been given up.
 #[derive(Debug, Default)]
@@ -59,16 +66,17 @@ pub(crate) fn enter(cx: &Context, lease: &Lease) -> Result<()> {
 /// processes that have used it must be gone.
 #[tracing::instrument(name = "leave_private_git", level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
-    if !site::exists(&cx.home, lease.id())? {
+    if !is_left(cx, lease.id())? {
         return Ok(Returned::default());
     }
+    let _no_snapshot = midway::lock(cx, lease.id(), &Cancel::default())?;
     let mut site = Site::new(cx, lease, cx.record(lease.id())?);
     site.git = site.git.uncancellable();
     let mut returned = Returned::default();
     let start = site.read_start();
-    if let Ok(owned) = Owned::prove(site.record.clone()) {
-        if owned.git_data.is_private() {
-            let admin = owned.admin();
+    midway::clean_up(cx, &site)?;
+    if let Some(admin) = registration(&site.record) {
+        if is_marked(&site.record) {
             let before = Kept::read(&admin)?;
             let outcome = bring_back::bring_back(&site, &admin, start.as_ref(), &before)?;
             let work = outcome.kept.describe();
@@ -81,13 +89,16 @@ pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
             returned.problems = outcome.notes;
             if let Some(loss) = outcome.loss {
                 let place = site.set_aside_path()?;
-                returned
-                    .problems
-                    .push(format!("{loss}; its git directory is now {}", place.display()));
                 site.mark_for_keeping(&place)?;
+                let fate = if site.git_dir.symlink_metadata().is_ok() {
+                    format!("now {}", place.display())
+                } else {
+                    "gone".into()
+                };
+                returned.problems.push(format!("{loss}; its git directory is {fate}"));
             }
         }
-        site.unlink(&owned)?;
+        unlink(&site, &admin)?;
     } else if start.is_some() && site.has_own_objects() {
         // Its tree or its repository is away, and may come back.
         if !site.record.state.is_gone() {
@@ -101,13 +112,61 @@ pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
         pins::release(&site, start.as_ref())?;
     }
     site.remove()?;
+    show_branch_to_parent(cx, &site.record);
     Ok(returned)
+}
+
+/// Gives up a private git directory that [`recover`] fails on, and moves it to `place`.
+pub(crate) fn abandon(cx: &Context, lease: &Lease, place: &Path) -> Result<()> {
+    let site = Site::new(cx, lease, cx.record(lease.id())?);
+    site.mark_for_keeping(place)?;
+    registration(&site.record).map_or(Ok(()), |admin| unlink(&site, &admin))?;
+    site.remove()
+}
+
+/// Whether a tree has a private git directory, or the remains of one.
+pub(crate) fn exists(home: &Home, id: &Id) -> bool {
+    site::exists(home, id).unwrap_or(true)
+}
+
+/// Whether a tree names a private git directory that is not there, as after a power cut.
+pub(crate) fn is_lost(home: &Home, record: &TreeRecord) -> bool {
+    // In this order, because a turn that ends deletes the directory last.
+    !record.state.is_gone()
+        && !exists(home, &record.id)
+        && (is_marked(record) || site::is_named_by(record))
+}
+
+/// Returns the directory that has the objects of a tree's private git directory, while it has one.
+pub(crate) fn objects_dir(home: &Home, id: &Id) -> PathBuf {
+    site::git_dir(home, id).join("objects")
+}
+
+fn is_left(cx: &Context, id: &Id) -> Result<bool> {
+    Ok(site::exists(&cx.home, id)? || cx.store.tree(id)?.is_some_and(|it| is_lost(&cx.home, &it)))
+}
+
+fn is_marked(record: &TreeRecord) -> bool {
+    record.proof.as_ref().is_some_and(|proof| GitData::of_tree(record, proof).is_private())
+}
+
+/// Returns a tree's admin directory, which can take its git data even if its files are gone.
+fn registration(record: &TreeRecord) -> Option<PathBuf> {
+    let proof = record.proof.as_ref()?;
+    Some(admin_path(record, proof)).filter(|admin| has_token(admin, proof))
+}
+
+fn unlink(site: &Site<'_>, admin: &Path) -> Result<()> {
+    match Owned::prove(site.record.clone()) {
+        Ok(owned) => site.unlink(&owned),
+        Err(_) => crate::base::files::remove(&private_marker(admin)),
+    }
 }
 
 /// Recovers the private git directory of a process that has died, once nothing can be using it.
 pub(crate) fn recover(cx: &Context, lease: &Lease) -> Result<()> {
     let id = lease.id();
-    if !site::exists(&cx.home, id)? {
+    if !is_left(cx, id)? {
         return Ok(());
     }
     // A dying process releases the lease before anyone has looked for its children. Only after its
@@ -134,6 +193,6 @@ pub(crate) fn forget(cx: &Context, id: &Id) -> Result<()> {
 /// Returns the directories that git writes to while the tree has its private git directory.
 pub(crate) fn writable_dirs(cx: &Context, record: &TreeRecord) -> Vec<PathBuf> {
     let (Some(_), Some(proof)) = (worktree_path(record), &record.proof) else { return Vec::new() };
-    let admin = crate::tree::admin_path(record, proof);
+    let admin = admin_path(record, proof);
     vec![site::git_dir(&cx.home, &record.id), admin.join(files::MODULES)]
 }

@@ -14,7 +14,6 @@ use crate::base::{Context, Home, IoContext, Lease, Result, crash, files};
 use crate::snapshot::Digest;
 use crate::tree::{KEPT_DIR, Owned, gitlink, private_marker};
 
-const ROOT: &str = "git";
 /// Of all that is in the site, a job can write only to this.
 const GIT_DIR: &str = "repo";
 const START: &str = "start.json";
@@ -50,7 +49,7 @@ pub(super) struct Start {
 }
 
 pub(super) fn root(home: &Home, id: &Id) -> PathBuf {
-    home.path().join(ROOT).join(id.as_str())
+    home.private_git().join(id.as_str())
 }
 
 /// The path is the same in each turn, because build tools remember it.
@@ -62,18 +61,30 @@ pub(super) fn exists(home: &Home, id: &Id) -> Result<bool> {
     files::exists(&root(home, id))
 }
 
+/// Whether a tree's `.git` names its private git directory, in this home or where that used to be.
+pub(super) fn is_named_by(record: &TreeRecord) -> bool {
+    let last = Path::new(record.id.as_str()).join(GIT_DIR);
+    gitlink::git_dir_of(&record.path).is_some_and(|target| target.ends_with(last))
+}
+
 pub(super) fn ids(home: &Home) -> Result<Vec<Id>> {
-    let path = home.path().join(ROOT);
+    let path = home.private_git();
     if files::exists(&path)? { files::ids_in(&path) } else { Ok(Vec::new()) }
 }
 
 impl<'a> Site<'a> {
     pub(super) fn new(cx: &'a Context, lease: &Lease, record: TreeRecord) -> Self {
+        let git = cx.git_for(lease).in_git_dir(&record.repo);
+        Self { git, ..Self::without_lease(cx, record) }
+    }
+
+    /// For reading a private git directory that is in use.
+    pub(super) fn without_lease(cx: &'a Context, record: TreeRecord) -> Self {
         Self {
             home: &cx.home,
             root: root(&cx.home, &record.id),
             git_dir: git_dir(&cx.home, &record.id),
-            git: cx.git_for(lease).in_git_dir(&record.repo),
+            git: cx.git.in_git_dir(&record.repo),
             record,
         }
     }
@@ -102,9 +113,9 @@ impl<'a> Site<'a> {
     /// Makes the admin directory the tree's again. A `.git` that now leads elsewhere stays.
     pub(super) fn unlink(&self, owned: &Owned) -> Result<()> {
         let (tree, admin) = (&self.record.path, owned.admin());
-        if !files::exists(&tree.join(".git"))?
-            || gitlink::git_dir_of(tree).is_some_and(|target| target == self.git_dir)
-        {
+        // A power cut may leave the file empty.
+        let is_empty = tree.join(".git").symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
+        if is_empty || !files::exists(&tree.join(".git"))? || is_named_by(&self.record) {
             gitlink::point_at(tree, &admin)?;
         }
         gitlink::remove_draft(&owned.dir).at("clean up", tree)?;
@@ -147,6 +158,8 @@ impl<'a> Site<'a> {
         // Without its record, what is left of the directory is not taken for work.
         files::remove(&self.root.join(START))?;
         crash::point("private.removing");
+        // Without what is beside it, a reader's git would use its config.
+        files::remove_dir_all(&self.git_dir)?;
         files::remove_dir_all(&self.root)
     }
 }
