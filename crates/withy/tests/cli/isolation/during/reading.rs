@@ -17,8 +17,7 @@ fn readers_see_what_only_the_private_directory_has() {
     let entry = world.entry("job");
     assert_eq!(entry["kept"][0]["name"], "refs/stashes/0");
     assert_eq!(entry["changes"], "changed");
-    let compared = world.withy("compare job other").ok().never_says("failed");
-    compared.says("conflicts with").says("one");
+    world.withy("compare job other").ok().says("3 files +3 -0").says("(sync it first)");
     assert_eq!(world.sh("git log --format=%s withy/job"), "base");
     resume(&world);
 }
@@ -68,6 +67,19 @@ fn a_snapshot_during_a_turn_has_the_commits_the_index_and_the_stash() {
 }
 
 #[test]
+fn a_snapshot_that_is_killed_during_a_turn_leaves_nothing() {
+    let world = World::new();
+    pause(&world, WORK, "");
+    for point in ["private.imported", "private.snapshot-read", "snapshot.sealed"] {
+        world.run(world.withy_command("snapshot job").env("WITHY_CRASH", point)).exits(99);
+    }
+    resume(&world);
+    assert_eq!(world.sh("find .git -name 'midway-*' -o -name '*.keep'"), "");
+    world.withy("doctor").ok();
+    world.withy("diff job").ok().says("+one").says("+staged");
+}
+
+#[test]
 fn slow_readers_are_right_while_turns_begin_and_end() {
     let world = World::new();
     world.job("job", "--no-checkpoint", WORK).ok();
@@ -92,11 +104,13 @@ fn a_stash_or_another_branch_counts_as_work() {
 }
 
 #[test]
-fn work_on_a_branch_of_the_jobs_own_making_is_pushed_and_not_synced() {
-    let world = World::lived_in();
+fn slow_work_on_a_branch_of_the_jobs_own_making_is_pushed_and_not_synced() {
+    let mut world = World::new();
+    let _forge = world.start_forge();
+    world.publish("app", "github");
     world.job("job", "", "git switch -qc idea; echo new > new; git add .; git commit -qm new").ok();
     world.sh("git commit -q --allow-empty -m later");
-    world.withy("sync job").exits(1).says("the branch idea, which is not its own");
-    world.withy("pr job").says("withy/job");
-    assert_eq!(world.sh_in("origin.git", "git show withy/job:new"), "new");
+    world.withy("sync job").exits(3).says("the branch idea, which is not its own");
+    world.withy("pr job").ok();
+    assert_eq!(world.sh_in("forge/acme/app", "git show withy/job:new"), "new");
 }

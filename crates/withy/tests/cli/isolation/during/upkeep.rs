@@ -21,11 +21,12 @@ fn maintenance_leaves_a_turn_alone() {
     pause(&world, WORK, "git fsck; git commit -qm two; git stash pop");
     let link = world.sh_in_tree("job", "cat .git");
     world.withy("doctor").ok();
-    for command in ["doctor --yes", "gc --yes", "repair-permissions --yes"] {
+    let repair = format!("repair-permissions --yes {}", world.tree_path("job").display());
+    for command in ["doctor --yes", "gc --yes", &repair] {
         world.withy(command).ok();
     }
     for command in ["rm job --force", "forget job --force --yes"] {
-        world.withy(command).exits(1);
+        world.withy(command).exits(3);
     }
     assert_eq!(world.sh_in_tree("job", "cat .git"), link);
     resume(&world);
