@@ -16,7 +16,6 @@ use super::register::{find_base, register_again};
 use super::relink::relink;
 use crate::base::{Flag, IoContext, Result, Verb, files, hint};
 use crate::isolation::private;
-use crate::maintain::leases;
 use crate::snapshot;
 use crate::tree::{
     InRepo, LOCK_FILE, TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, worktree_path,
@@ -203,9 +202,8 @@ fn examine_links(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
     }
     if private::is_lost(&cx.home, record) {
         let what = "the git directory of its last turn is gone";
-        doctor.add_repairable(Finding::about(record, FindingKind::Unlinked, what), || {
-            leases::take(cx, record).map(drop)
-        });
+        // Each repair begins by taking the lease, which recovers this.
+        doctor.add_repairable(Finding::about(record, FindingKind::Unlinked, what), || Ok(()));
         return;
     }
     // During a turn, `.git` names the private git directory.

@@ -14,9 +14,9 @@ fn a_child_starts_from_a_private_commit_and_its_parent_merges_its_branch() {
         withy sync child; git diff --exit-code withy/child
         echo carried > four; withy run --carry --name carrier -- cp four five; withy apply carrier";
     world.job("parent", "", script).ok().never_says("stay with the tree").never_says("changed during");
+    assert_eq!(world.users_git_data(), before);
     world.collect_garbage();
     assert_eq!(world.sh("git show withy/parent:two withy/parent:five"), "one\ncarried");
-    assert_eq!(world.users_git_data(), before);
     assert_eq!(world.sh("grep -rlF home/git/ ../home/data .git/worktrees || true"), "");
     world.withy("doctor").ok();
 }

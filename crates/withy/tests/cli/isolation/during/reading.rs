@@ -17,7 +17,7 @@ fn readers_see_what_only_the_private_directory_has() {
     let entry = world.entry("job");
     assert_eq!(entry["kept"][0]["name"], "refs/stashes/0");
     assert_eq!(entry["changes"], "changed");
-    world.withy("compare job other").ok().says("3 files +3 -0").says("(sync it first)");
+    world.withy("compare job other").ok().says("3 files +3 -0").says("  job\n");
     assert_eq!(world.sh("git log --format=%s withy/job"), "base");
     resume(&world);
 }

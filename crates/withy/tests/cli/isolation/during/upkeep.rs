@@ -25,7 +25,7 @@ fn maintenance_leaves_a_turn_alone() {
     for command in ["doctor --yes", "gc --yes", &repair] {
         world.withy(command).ok();
     }
-    for command in ["rm job --force", "forget job --force --yes"] {
+    for command in ["rm job --force", "forget job --force"] {
         world.withy(command).exits(3);
     }
     assert_eq!(world.sh_in_tree("job", "cat .git"), link);
