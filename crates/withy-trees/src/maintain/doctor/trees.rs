@@ -18,7 +18,7 @@ use crate::base::{Flag, IoContext, Result, Verb, files, hint};
 use crate::isolation::private;
 use crate::snapshot;
 use crate::tree::{
-    InRepo, LOCK_FILE, TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, worktree_path,
+    InRepo, LOCK_FILE, TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, private_marker, worktree_path,
 };
 
 /// The base commits already found in their repositories. Most trees share their base with others.
@@ -202,8 +202,13 @@ fn examine_links(doctor: &mut Doctor<'_>, record: &TreeRecord, proof: &Proof) {
     }
     if private::is_lost(&cx.home, record) {
         let what = "the git directory of its last turn is gone";
-        // Each repair begins by taking the lease, which recovers this.
-        doctor.add_repairable(Finding::about(record, FindingKind::Unlinked, what), || Ok(()));
+        doctor.add_repairable(Finding::about(record, FindingKind::Unlinked, what), || {
+            // A turn may have begun since, and has then recovered this.
+            if private::is_lost(&cx.home, record) {
+                files::remove(&private_marker(&admin))?;
+            }
+            relink(cx, record, record)
+        });
         return;
     }
     // During a turn, `.git` names the private git directory.
