@@ -66,11 +66,14 @@ pub(crate) fn watch(cx: &Context, lease: &Lease) -> Result<Watch> {
     let siblings = cx.store.live_trees_of(&record.repo)?;
     let unpinned = siblings.iter().filter(|tree| tree.for_job || tree.carried);
     let unpinned = unpinned.filter_map(|tree| tree.branch.as_ref());
+    // The source may be a tree whose own turn ends first.
+    let git = cx.git_for(lease).uncancellable().in_dir(&record.source);
+    let registered = git.stood_in_for().map(|admin| GitData::of_admin_dir(&admin, &record.repo));
     Ok(Watch {
         unpinned_branches: unpinned.map(|branch| format!("refs/heads/{branch}")).collect(),
         of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
-        git: cx.git_for(lease).uncancellable().in_dir(&record.source),
-        git_data: GitData::of_source(&record),
+        git: git.past_stand_in(),
+        git_data: registered.unwrap_or_else(|| GitData::of_source(&record)),
         directory: cx.home.data(&record.id).join(format!("before-{id}")),
         pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
         pinned: BTreeSet::new(),
