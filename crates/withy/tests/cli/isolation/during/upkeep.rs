@@ -30,7 +30,7 @@ fn maintenance_leaves_a_turn_alone() {
     }
     assert_eq!(world.sh_in_tree("job", "cat .git"), link);
     resume(&world);
-    assert_eq!(world.sh("git show withy/job:two withy/job:README.md"), "staged\nstashed-by-job");
+    assert_eq!(world.sh("git show withy/job~:two withy/job:README.md"), "staged\nstashed-by-job");
 }
 
 #[test]
