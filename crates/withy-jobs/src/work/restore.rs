@@ -46,7 +46,8 @@ pub(crate) fn snapshot(cx: &Context, tree: &TreeRecord, ignored: Ignored) -> Res
         if has_files && let Some(snapshot) = cx.trees.snapshot_midway(&tree.id, ignored)? {
             return Ok(Some(snapshot));
         }
-        let is_changing_hands = has_files && cx.trees.is_leased(&tree.id) && patience.check().is_ok();
+        let is_changing_hands =
+            has_files && cx.trees.is_leased(&tree.id) && patience.check().is_ok();
         match lease_ended(cx, tree) {
             Err(error) if error.code == Code::Running && is_changing_hands => Ok(None),
             lease => cx.trees.snapshot(&lease?, Reason::Manual, ignored).map(Some),

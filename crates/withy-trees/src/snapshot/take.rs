@@ -175,7 +175,9 @@ pub(crate) fn save(
     if !TreeKind::of(record).rules().has_worktree_links {
         add_worktree_links(&mut manifest, object_store).cannot("save the snapshot's git data")?;
     }
-    if let Some(proof) = record.proof.as_ref().filter(|it| GitData::of_tree(record, it).is_private()) {
+    if let Some(proof) =
+        record.proof.as_ref().filter(|it| GitData::of_tree(record, it).is_private())
+    {
         link_to(&admin_path(record, proof), &mut manifest, object_store).cannot("save `.git`")?;
     }
     let digest = object_store

@@ -111,7 +111,11 @@ fn take(
     crash::point("private.snapshot-read");
     let selection = snapshot::select(&cx.settings, inventory, record, ignored)?;
     let reason = Reason::Manual;
-    snapshot::save(cx, &SnapshotInputs { id, reason, record, inventory, git, object_store }, &selection)
+    snapshot::save(
+        cx,
+        &SnapshotInputs { id, reason, record, inventory, git, object_store },
+        &selection,
+    )
 }
 
 /// Reads the tree as it would be if its turn ended now.
@@ -129,11 +133,12 @@ fn read_inventory(
 
     let index = own::digest(&owned.git_data.index()).ok();
     let mut branch = None;
-    let outcome = bring_back::write_back(site, &admin, Some(start), &Kept::read(&admin)?, |own, tip| {
-        let log = (!own.log.is_empty()).then(|| own.log.clone());
-        branch = Some(Branch { name: own.name.clone(), tip: tip.clone(), log });
-        Ok(None)
-    })?;
+    let outcome =
+        bring_back::write_back(site, &admin, Some(start), &Kept::read(&admin)?, |own, tip| {
+            let log = (!own.log.is_empty()).then(|| own.log.clone());
+            branch = Some(Branch { name: own.name.clone(), tip: tip.clone(), log });
+            Ok(None)
+        })?;
     let git_data = GitData::of_admin_dir(&admin, &record.repo);
     // A later index may name objects that were not imported.
     if outcome.loss.is_some() || own::digest(&git_data.index()).ok() != index {
@@ -142,7 +147,8 @@ fn read_inventory(
     }
 
     let copy = Owned { git_data, ..Owned::usable(record.clone())? };
-    let mut inventory = snapshot::inventory_of_tree(cx, &copy, &record.path, &cx.git, object_store)?;
+    let mut inventory =
+        snapshot::inventory_of_tree(cx, &copy, &record.path, &cx.git, object_store)?;
     inventory.admin.name = owned.proof.admin.clone();
     if let Some(branch) = branch {
         let logged = branch.log.iter().flat_map(|log| snapshot::ids_in_file(b"", log, &branch.tip));
@@ -163,7 +169,8 @@ fn copy_path(record: &TreeRecord) -> PathBuf {
 fn copy_dir(from: &Path, to: &Path, cancel: &Cancel) -> Result<()> {
     let scan = Dir::open(from).and_then(|dir| Scan::new(&dir, ScanOptions::default()));
     let Scan { root, entries, .. } = scan.at("read", from)?.require_complete()?;
-    let items = entries.into_iter().skip(1).filter_map(|it| Item::new(it.path, &it.stat, it.target));
+    let items =
+        entries.into_iter().skip(1).filter_map(|it| Item::new(it.path, &it.stat, it.target));
     let dir = std::fs::create_dir_all(to).and_then(|()| Dir::open(to)).at("create", to)?;
     let copier = Copier::new().cannot("read the umask")?;
     copy(&Vec::from_iter(items), b"", (&root, &dir), &copier, cancel).map(drop)

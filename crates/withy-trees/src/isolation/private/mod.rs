@@ -31,7 +31,9 @@ use withy_os::Cancel;
 use withy_store::{Id, TreeRecord, TreeState};
 
 use crate::base::{Context, Home, Lease, Result, crash, format_list};
-use crate::tree::{GitData, KEPT_BUNDLE, Kept, Owned, admin_path, has_token, private_marker, worktree_path};
+use crate::tree::{
+    GitData, KEPT_BUNDLE, Kept, Owned, admin_path, has_token, private_marker, worktree_path,
+};
 use site::Site;
 
 pub(crate) use children::show_branch_to_parent;

@@ -114,7 +114,8 @@ impl<'a> Site<'a> {
     pub(super) fn unlink(&self, owned: &Owned) -> Result<()> {
         let (tree, admin) = (&self.record.path, owned.admin());
         // A power cut may leave the file empty.
-        let is_empty = tree.join(".git").symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
+        let is_empty =
+            tree.join(".git").symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
         if is_empty || !files::exists(&tree.join(".git"))? || is_named_by(&self.record) {
             gitlink::point_at(tree, &admin)?;
         }

@@ -18,7 +18,8 @@ use crate::base::{Flag, IoContext, Result, Verb, files, hint};
 use crate::isolation::private;
 use crate::snapshot;
 use crate::tree::{
-    InRepo, LOCK_FILE, TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, private_marker, worktree_path,
+    InRepo, LOCK_FILE, TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, private_marker,
+    worktree_path,
 };
 
 /// The base commits already found in their repositories. Most trees share their base with others.

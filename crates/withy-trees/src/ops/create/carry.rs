@@ -60,7 +60,8 @@ pub(crate) fn carry(cx: &Context, new: &mut NewTree) -> Result<Vec<String>> {
         return Ok(notes);
     }
     let by = git.identity()?.unwrap_or_else(Identity::withy);
-    let commit: Oid = git.real_commit(git.commit_tree(&tree, &[&new.base], CARRY_MESSAGE, &by)?)?;
+    let commit: Oid =
+        git.real_commit(git.commit_tree(&tree, &[&new.base], CARRY_MESSAGE, &by)?)?;
     notes.push(format!(
         "your uncommitted changes are in it as the commit {}, on top of {}",
         commit.short(),

@@ -13,7 +13,11 @@ fn a_child_starts_from_a_private_commit_and_its_parent_merges_its_branch() {
         echo three > three; git add .; git commit -qm three
         withy sync child; git diff --exit-code withy/child
         echo carried > four; withy run --carry --name carrier -- cp four five; withy apply carrier";
-    world.job("parent", "", script).ok().never_says("stay with the tree").never_says("changed during");
+    world
+        .job("parent", "", script)
+        .ok()
+        .never_says("stay with the tree")
+        .never_says("changed during");
     assert_eq!(world.users_git_data(), before);
     world.collect_garbage();
     assert_eq!(world.sh("git show withy/parent:two withy/parent:five"), "one\ncarried");
@@ -51,7 +55,10 @@ fn the_user_works_from_inside_a_tree_whose_turn_runs() {
     world.collect_garbage();
     for name in ["mine", "second", "session"] {
         let view = "git show HEAD:one; git rev-parse --git-common-dir";
-        assert_eq!(world.sh_in_tree(name, view), format!("one\n{}", world.path("app/.git").display()));
+        assert_eq!(
+            world.sh_in_tree(name, view),
+            format!("one\n{}", world.path("app/.git").display())
+        );
     }
     world.withy("doctor").ok();
 }

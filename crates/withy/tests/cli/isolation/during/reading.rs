@@ -83,9 +83,11 @@ fn a_snapshot_that_is_killed_during_a_turn_leaves_nothing() {
 fn slow_readers_are_right_while_turns_begin_and_end() {
     let world = World::new();
     world.job("job", "--no-checkpoint", WORK).ok();
-    let turns = "for n in $(seq 12); do withy check job -- git commit -q --allow-empty --only -m $n; done";
+    let turns =
+        "for n in $(seq 12); do withy check job -- git commit -q --allow-empty --only -m $n; done";
     let mut command = world.command("sh");
-    let turns = world.start_command(command.args(["-ec", &format!("trap 'touch ../done' EXIT; {turns}")]));
+    let turns =
+        world.start_command(command.args(["-ec", &format!("trap 'touch ../done' EXIT; {turns}")]));
     let expected = world.withy("diff job").ok().stdout;
     while !world.path("done").exists() {
         assert_eq!(world.withy("diff job").ok().stdout, expected);

@@ -6,13 +6,21 @@ use crate::world::{Process, World, until};
 /// Leaves the tree `work` as the death of everything in the middle of a check would.
 fn interrupt_check(world: &World) {
     world.tree("work", "true");
-    let script = format!("{WORK}; cp -a $WORLD/home/git $WORLD/site; cp .git $WORLD/link
-        cp -a $WORLD/app/.git $WORLD/repo");
+    let script = format!(
+        "{WORK}; cp -a $WORLD/home/git $WORLD/site; cp .git $WORLD/link
+        cp -a $WORLD/app/.git $WORLD/repo"
+    );
     world.tell("check work -- bash -euc", &script).ok();
     world.await_quiet();
     let path = world.tree_path("work");
-    world.sh_in("", &format!("rm -rf home/git app/.git; mv site home/git; mv repo app/.git
-        cp link {}/.git", path.display()));
+    world.sh_in(
+        "",
+        &format!(
+            "rm -rf home/git app/.git; mv site home/git; mv repo app/.git
+        cp link {}/.git",
+            path.display()
+        ),
+    );
 }
 
 #[test]
@@ -51,7 +59,10 @@ fn a_leftover_follows_a_moved_source() {
     let world = World::new();
     interrupt_check(&world);
     world.sh_in("", "mv app moved; mkdir app");
-    world.sh_in("moved", "withy doctor --yes; withy show work | grep 'the stash entry 0'; withy doctor");
+    world.sh_in(
+        "moved",
+        "withy doctor --yes; withy show work | grep 'the stash entry 0'; withy doctor",
+    );
     assert_eq!(world.sh_in("moved", "git show withy/work:one; ls ../home/git"), "one");
 }
 
@@ -71,7 +82,10 @@ fn a_recovery_that_cannot_succeed_does_not_block_a_forced_removal() {
     world.sh("mkdir .git/worktrees/work/withy/incoming");
     world.withy("rm work").exits(1).says("cannot recover");
     world.withy("rm work --force").ok();
-    assert_eq!(world.sh("git --git-dir $(echo ../home/lost+found/*/git) show stash:README.md"), "stashed-by-job");
+    assert_eq!(
+        world.sh("git --git-dir $(echo ../home/lost+found/*/git) show stash:README.md"),
+        "stashed-by-job"
+    );
     world.withy("ls").ok().never_says("warning");
 }
 
