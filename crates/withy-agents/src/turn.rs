@@ -96,6 +96,8 @@ pub struct Turn {
     pub inherited: Inherited,
     /// `None` except on Windows.
     pub windows_sandbox: Option<WindowsSandbox>,
+    /// Whether the agent's own sandbox cannot restrict files here, and the fence does it instead.
+    pub has_only_fence: bool,
     /// Whether anyone is there to answer a request.
     pub is_supervised: bool,
     /// The conversation to continue, as an earlier turn reported it in

@@ -70,7 +70,7 @@ pub use work::approval::{Answer, ApprovalEntry};
 pub use work::claude_settings::HookChange;
 pub use work::claude_worktree::ClaudeWorktree;
 pub use work::comment::{Comment, Side};
-pub use work::doctor::{Diagnosis, Program};
+pub use work::doctor::{Diagnosis, FenceSupport, Program};
 pub use work::group::{Added, Group, Member};
 pub use work::launch::Launched;
 pub use work::launch::plan::{Plan, PlannedRepo, StartPoint};

@@ -26,6 +26,7 @@ pub use home::chores::Chore;
 pub use home::failures::Failure;
 pub use home::warm::WarmRecord;
 pub use id::{BadName, Id, Name};
+pub use jobs::convoys::Probe;
 pub use jobs::approvals::{Approval, NewApproval, Question, QuestionOption, Verdict};
 pub use jobs::queue::{JobSummary, QueueEntry};
 pub use jobs::remote::RemoteJobRow;

@@ -25,9 +25,13 @@ impl Profile {
     /// Builds the profile for `task` from the user's `config`. Returns `None` if a sandbox mode is
     /// enough.
     pub(crate) fn for_task(config: &Value, task: &Task) -> Result<Option<Self>, String> {
-        let Some(name) = config["default_permissions"].as_str() else { return Ok(None) };
-        if is_built_in(name) {
-            return Ok(None);
+        let name = config["default_permissions"].as_str().filter(|name| !is_built_in(name));
+        let Some(name) = name else { return Ok(task.has_only_fence.then(Self::network_only)) };
+        if task.has_only_fence {
+            return Err(format!(
+                "its permission profile `{name}` needs Codex's sandbox, which cannot start inside \
+                 the fence here; let sandboxes nest, or run the job without the fence"
+            ));
         }
         let mut table = resolve(name, &config["permissions"])?;
         let mut entries = Entries::of(&table["filesystem"]);
@@ -51,6 +55,12 @@ impl Profile {
             table["extends"] = ":read-only".into();
         }
         Ok(Some(Self { name: name.to_owned(), table }))
+    }
+
+    /// Denies only the network. For that Codex uses a system call filter, and no bubblewrap.
+    fn network_only() -> Self {
+        let table = json!({ "filesystem": { ":root": "write" }, "network": { "enabled": false } });
+        Self { name: "withy-fenced".into(), table }
     }
 
     /// The config that selects this profile.

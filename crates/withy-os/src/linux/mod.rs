@@ -8,6 +8,7 @@ mod dir;
 mod handle;
 mod in_use;
 mod mark;
+mod namespaces;
 pub(crate) mod scheduling;
 mod scope;
 mod spawn;
@@ -30,6 +31,7 @@ pub use dir::begin_sync;
 pub(crate) use handle::ChildHandle;
 pub use in_use::processes_using;
 pub use mark::Mark;
+pub use namespaces::{fence_advice, nesting_advice, probe_nesting};
 pub use scope::Scope;
 pub(crate) use spawn::spawn;
 

@@ -54,6 +54,21 @@ impl Fence {
     }
 }
 
+/// A sandboxed process cannot enter another sandbox.
+pub fn probe_nesting(_: &Fence, _: &Environment) -> Result<(), String> {
+    Err("macOS cannot nest sandboxes".into())
+}
+
+/// What to do if the fence does not work.
+pub fn fence_advice(_: &Environment) -> String {
+    Fence::SETUP_HINT.into()
+}
+
+/// No setting makes sandboxes nest here.
+pub fn nesting_advice() -> Option<&'static str> {
+    None
+}
+
 /// Sets the file creation mask of this whole process.
 pub fn set_umask(mask: u32) {
     UMASK.store(mask, Ordering::Relaxed);

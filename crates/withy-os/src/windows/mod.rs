@@ -61,6 +61,21 @@ impl Fence {
     }
 }
 
+/// There is no fence to start a sandbox in.
+pub fn probe_nesting(_: &Fence, _: &Environment) -> Result<(), String> {
+    Err("this system has no fence".into())
+}
+
+/// What to do if the fence does not work.
+pub fn fence_advice(_: &Environment) -> String {
+    Fence::SETUP_HINT.into()
+}
+
+/// No setting makes sandboxes nest here.
+pub fn nesting_advice() -> Option<&'static str> {
+    None
+}
+
 /// Windows has no such mask.
 pub fn set_umask(_: u32) {}
 

@@ -1,7 +1,7 @@
 //! The records of jobs. A job has the id of its tree.
 
 pub(crate) mod approvals;
-mod convoys;
+pub(crate) mod convoys;
 mod messages;
 pub(crate) mod queue;
 pub(crate) mod remote;

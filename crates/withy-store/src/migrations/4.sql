@@ -20,6 +20,9 @@ SELECT id, 1, agent, session, iif(ended_at IS NULL, 'failed', status), started_a
 FROM jobs WHERE started_at IS NOT NULL AND report IS NOT NULL;
 UPDATE turns SET usage = json_set(usage, '$.partial', json('true')) WHERE agent = 'opencode';
 
+-- When one of its jobs last found that a sandbox starts inside the fence.
+ALTER TABLE convoys ADD COLUMN nested_at INTEGER;
+
 ALTER TABLE approvals ADD COLUMN questions TEXT NOT NULL DEFAULT '[]'; -- JSON
 ALTER TABLE approvals ADD COLUMN answers TEXT NOT NULL DEFAULT '[]';   -- JSON
 

@@ -33,6 +33,10 @@ fn describe(diagnosis: &Diagnosis, has_tried: bool) -> Text {
         text.put(DIM, format_args!("{:8} ", program.name))
             .line(PLAIN, program.version.as_deref().unwrap_or("not available"));
     }
+    text.put(DIM, format_args!("{:8} ", "fence")).line(PLAIN, &diagnosis.fence.message);
+    if let Some(hint) = &diagnosis.fence.hint {
+        text.line(ACCENT, format_args!("  {hint}"));
+    }
     text.line(PLAIN, "");
     for finding in &diagnosis.findings {
         text.labelled(WARNING, finding.kind.into(), &finding.message);

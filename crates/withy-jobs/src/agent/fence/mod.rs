@@ -7,6 +7,7 @@ mod agents;
 mod denials;
 pub(crate) mod environments;
 mod keys;
+mod nesting;
 mod opening;
 mod origin;
 mod places;
@@ -23,6 +24,7 @@ use withy_trees::Result;
 
 pub(crate) use self::agents::placeholders;
 pub(crate) use self::denials::Denials;
+pub(crate) use self::nesting::stand_in_for_sandbox;
 use self::opening::Opening;
 use self::origin::Origin;
 use self::places::Places;

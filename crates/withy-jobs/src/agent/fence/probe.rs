@@ -1,15 +1,12 @@
 //! Whether a program gets its fence.
 
-use jiff::{SignedDuration, Timestamp};
 use withy_os::{Fence, LogFailure};
+use withy_store::Probe;
 use withy_trees::{Code, Error, Result};
 
 use super::{Purpose, Request, build};
 use crate::context::Context;
 use crate::model::JobKind;
-
-/// A successful probe of the fence is reused for this long, since it costs a tenth of a short job.
-const PROBE_VALID_FOR: SignedDuration = SignedDuration::from_secs(5);
 
 const CANNOT_NEST: &str = "macOS cannot nest sandboxes, so Codex keeps only its own";
 
@@ -22,7 +19,7 @@ pub(crate) enum Fencing {
     Unavailable(String),
 }
 
-/// Builds and probes the fence for `request`. Fails if it is required, and unavailable.
+/// Probes and builds the fence for `request`. Fails if it is required, and unavailable.
 pub(crate) fn prepare(cx: &Context, request: &Request<'_>) -> Result<Fencing> {
     let (would_nest, limits_itself) = match request.purpose {
         Purpose::Turn(spec) => (
@@ -36,13 +33,12 @@ pub(crate) fn prepare(cx: &Context, request: &Request<'_>) -> Result<Fencing> {
     if request.is_lifted && !is_required {
         return Ok(Fencing::Lifted);
     }
-    let fence = build(cx, request)?;
-    let probed = if would_nest { Err(CANNOT_NEST.into()) } else { probe(cx, request, &fence) };
+    let probed = if would_nest { Err(CANNOT_NEST.into()) } else { probe(cx, request) };
     match probed {
-        Ok(()) => Ok(Fencing::Fenced(fence)),
+        Ok(()) => build(cx, request).map(Fencing::Fenced),
         Err(why) if is_required => {
             let who = if let Purpose::Turn(_) = request.purpose { "the job" } else { "it" };
-            let hint = if would_nest { "do without `[fence] required`" } else { Fence::SETUP_HINT };
+            let hint = if would_nest { "do without `[fence] required`".into() } else { withy_os::fence_advice(request.environment) };
             Err(Error::failed(Code::NoFence, format!("{who} needs the fence, and {why}"))
                 .hint(hint))
         }
@@ -50,20 +46,21 @@ pub(crate) fn prepare(cx: &Context, request: &Request<'_>) -> Result<Fencing> {
     }
 }
 
-/// Probes `fence`, unless this is a turn whose convoy has recently found the fence to work. If it
+/// Probes the fence, unless this is a turn whose convoy has recently found the fence to work. If it
 /// has stopped working since, the job fails with bubblewrap's own message, and its program never
 /// starts.
-fn probe(cx: &Context, request: &Request<'_>, fence: &Fence) -> Result<(), String> {
+fn probe(cx: &Context, request: &Request<'_>) -> Result<(), String> {
+    // An empty one is quicker, and a bad mount then fails the job instead of lifting its fence.
+    let fence = Fence::default();
     let Purpose::Turn(_) = request.purpose else { return fence.probe(request.environment) };
     let id = &request.tree.id;
-    let last = cx.store().last_fence_probe(id).or_debug("cannot read the last probe").flatten();
-    if last.is_some_and(|last| Timestamp::now().duration_since(last).abs() < PROBE_VALID_FOR)
+    if cx.store().was_probed(id, Probe::Fence).or_debug("cannot read the last probe") == Some(true)
         && Fence::is_installed(request.environment)
     {
         return Ok(());
     }
     fence.probe(request.environment)?;
     // If this fails, the next job just probes again.
-    cx.store().record_fence_probe(id).or_debug("cannot record that the fence works");
+    cx.store().record_probe(id, Probe::Fence).or_debug("cannot record that the fence works");
     Ok(())
 }

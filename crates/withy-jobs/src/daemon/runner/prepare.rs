@@ -96,7 +96,14 @@ impl Runner<'_> {
             self.add_recap(&mut turn, &tree);
         }
         let mut placeholders = fence::placeholders(&self.spec.order, &environment);
-        let fence = self.guard(lease, &tree, &environment)?;
+        let mut fence = self.guard(lease, &tree, &environment)?;
+        if let Some(fence) = &mut fence
+            && let Some(note) = fence::stand_in_for_sandbox(self.cx, fence, &self.spec, &tree, &environment)
+        {
+            self.logs.say(&note);
+            self.report.notes.push(note);
+            continued.iter_mut().chain([&mut turn]).for_each(|turn| turn.has_only_fence = true);
+        }
         if fence.is_none() {
             placeholders.clear();
         }
@@ -267,6 +274,7 @@ impl Runner<'_> {
             rules: self.spec.rules.clone(),
             reviewer: self.spec.reviewer,
             windows_sandbox,
+            has_only_fence: false,
             is_supervised: self.cx.config.approvals.enabled,
             used_before: usage::used_in(self.cx.store(), self.id, session.as_deref())?,
             session,

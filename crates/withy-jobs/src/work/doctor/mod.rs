@@ -2,6 +2,7 @@
 
 mod background;
 mod database;
+mod fence;
 
 use std::path::Path;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use withy_agents::Failure;
 use withy_os::{Child, Exit, LogFailure};
 use withy_trees::{Expected, Finding, FindingKind, Fingerprint, Repair, Result};
 
+pub use self::fence::FenceSupport;
 use super::chores::pause_chores;
 use super::recover::recover;
 use crate::agent::profile::{self, agent_profile};
@@ -28,6 +30,7 @@ const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 #[non_exhaustive]
 pub struct Diagnosis {
     pub programs: Vec<Program>,
+    pub fence: FenceSupport,
     pub findings: Vec<Finding>,
 }
 
@@ -63,7 +66,8 @@ pub(crate) fn examine_home(caller: Caller, fix: bool) -> Result<Diagnosis> {
     };
     let damage = database::find_damage(&caller, open(), fix)?;
     if damage.as_ref().is_some_and(|damage| !damage.repaired) {
-        return Ok(Diagnosis { programs: Vec::new(), findings: Vec::from_iter(damage) });
+        let fence = fence::examine(&caller.environment);
+        return Ok(Diagnosis { programs: Vec::new(), fence, findings: Vec::from_iter(damage) });
     }
     let cx = open()?;
     // Whatever this cannot recover shows up among the findings.
@@ -128,9 +132,14 @@ fn diagnose(cx: &Context, fix: bool, expected: &Expected) -> Result<Diagnosis> {
         }
         programs.push(Program { name: name.into(), version });
     }
+    let fence = fence::examine(&cx.caller.environment);
+    if cx.config.fence.required && !fence.works {
+        let message = "no job can start: `[fence] required` is set, and the fence does not work";
+        findings.push(Finding::new(FindingKind::Config, message));
+    }
     findings.extend(cx.trees.examine(cx.caller.cwd.as_deref(), fix, expected)?);
     findings.extend(background::examine(cx, fix, expected)?);
-    Ok(Diagnosis { programs, findings })
+    Ok(Diagnosis { programs, fence, findings })
 }
 
 #[tracing::instrument(level = "debug", skip_all, fields(program = program))]

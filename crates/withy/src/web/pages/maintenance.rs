@@ -89,6 +89,7 @@ pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
             @for program in &diagnosis.programs {
                 dt { (program.name) } dd { @match &program.version { Some(version) => (sanitize(version)), None => span.muted { "not available" } } }
             }
+            dt { "fence" } dd { (sanitize(&diagnosis.fence.message)) @if let Some(hint) = &diagnosis.fence.hint { p.muted { (prose(hint)) } } }
         }
         @for finding in &diagnosis.findings { (problem(&finding.message, if finding.repairable { Some(&can_repair) } else { finding.hint.as_ref() })) }
         @if diagnosis.findings.is_empty() { p.note.neutral { "The records, git and the disk agree, and every snapshot is intact." } }

@@ -1,5 +1,6 @@
 //! `withy doctor`, and `show --recorded`.
 
+mod fence;
 mod background;
 mod database;
 mod homes;
