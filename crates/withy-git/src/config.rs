@@ -56,7 +56,7 @@ impl Git {
         Ok(parse(&self.call_with_hooks("config --list -z").run()?))
     }
 
-    pub(crate) fn config_in(&self, file: &Path) -> Result<Config> {
+    pub fn config_in(&self, file: &Path) -> Result<Config> {
         Ok(parse(&self.call("config --list -z --no-includes --file").arg(file).run()?))
     }
 

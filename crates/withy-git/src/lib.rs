@@ -39,6 +39,7 @@ pub use refs::Head;
 pub use refs::files::RefFiles;
 pub use refs::history::Summary;
 pub use refs::list::{RefList, RefTarget, read_ref_files, write_ref_files};
+pub use refs::repair::StashEntry;
 pub use refs::storage::RefFormat;
 pub use settings::{ConfigScope, Setting};
 pub use worktree::Operation;

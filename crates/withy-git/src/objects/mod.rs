@@ -7,6 +7,7 @@ mod bundle;
 pub(crate) mod keep;
 mod pack;
 mod transfer;
+mod verify;
 
 use std::fmt;
 use std::sync::{MutexGuard, PoisonError};

@@ -59,7 +59,8 @@ impl Git {
             return read_ref_files(common_dir, skipped)
                 .map_err(|source| Error::Io { place: common_dir.into(), source });
         }
-        let git = self.in_git_dir(common_dir);
+        // The checkout that a submodule's config names may be gone.
+        let git = self.in_worktree(common_dir, common_dir);
         let output = git.call("for-each-ref --format=%(refname):%(objectname):%(symref)").run()?;
         let parse = |line: &[u8]| {
             let (name, rest) = line.split_once_str(":")?;

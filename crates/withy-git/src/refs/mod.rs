@@ -4,6 +4,7 @@ pub(crate) mod files;
 pub(crate) mod history;
 pub(crate) mod list;
 mod remote;
+pub(crate) mod repair;
 pub(crate) mod storage;
 
 use bstr::ByteSlice;

@@ -120,6 +120,11 @@ impl Trees {
         self.operations(lease)?.prepare_check(&self.cx, lease)
     }
 
+    /// Ends what [`Self::prepare_check`] began, and returns notes for the check's result.
+    pub fn finish_check(&self, lease: &Lease) -> Result<Vec<String>> {
+        self.operations(lease)?.finish_check(&self.cx, lease)
+    }
+
     /// Records that the next turn of the tree's agent is meant to resolve its open merge.
     pub fn hand_over_merge(&self, lease: &Lease) -> Result<()> {
         open_merge::hand_over_merge(&self.cx, lease)

@@ -9,9 +9,9 @@ use withy_git::Git;
 use withy_os::{Fence, LogFailure, raw};
 use withy_store::TreeRecord;
 
-use super::private;
+use super::{backup, private};
 use crate::base::{Context, Result};
-use crate::tree::{GitData, trees_dir_of, worktrees};
+use crate::tree::{GitData, admin_root, trees_dir_of, worktrees};
 
 /// Adds the tree `record` to `fence`, and closes Withy's home and every other checkout and git
 /// directory that Withy knows. Returns those.
@@ -37,7 +37,7 @@ pub(crate) fn fence(
         }
     }
     if record.is_direct() {
-        fence_git_data(cx, fence, record);
+        fence_git_data(cx, fence, record, may_write)?;
     }
     private::writable_dirs(cx, record).iter().for_each(|dir| fence.set(dir, true));
     fence.keep_ssh_working(&cx.home.data(&record.id).join("ssh"));
@@ -85,10 +85,26 @@ fn linked_worktrees(repo: &Path) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-/// Opens the git data that commits need, apart from the hooks.
-fn fence_git_data(cx: &Context, fence: &mut Fence, record: &TreeRecord) {
-    let repo = GitData::of_repository(&record.repo);
-    fence.set(repo.common_dir(), true);
+/// Opens a direct job's repository, apart from the hooks, what belongs to other checkouts, and the
+/// files that it shares with its backup.
+fn fence_git_data(
+    cx: &Context,
+    fence: &mut Fence,
+    record: &TreeRecord,
+    may_write: bool,
+) -> Result<()> {
+    let repo = GitData::of_source(record);
+    fence.set(repo.common_dir(), may_write);
+    fence.set(&admin_root(repo.common_dir()), false);
+    if repo.git_dir() != repo.common_dir() {
+        fence.set(&repo.common_dir().join("modules"), false);
+        fence.set(repo.git_dir(), may_write);
+    }
+    let link = record.source.join(".git");
+    if link.is_file() {
+        fence.set(&link, false);
+    }
+    backup::linked_files(&cx.home, record)?.iter().for_each(|file| fence.set(file, false));
     // Only an existing directory can be made read-only.
     if let Err(error) = fs::create_dir(repo.hooks())
         && error.kind() != std::io::ErrorKind::AlreadyExists
@@ -97,6 +113,7 @@ fn fence_git_data(cx: &Context, fence: &mut Fence, record: &TreeRecord) {
     }
     fence.set(&repo.hooks(), false);
     moved_hooks(&cx.git, record).inspect(|directory| fence.set(directory, false));
+    Ok(())
 }
 
 /// Returns the directory in `core.hooksPath`, unless it is among the source's working files.

@@ -3,6 +3,7 @@
 //!
 //! It may use `base`, `tree`, `snapshot`, `provision` and `inspect`.
 
+pub(crate) mod backup;
 mod fence;
 pub(crate) mod private;
 mod watch;

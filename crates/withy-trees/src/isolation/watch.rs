@@ -1,5 +1,5 @@
-//! Detecting changes to the git directory, which a job shares with its source and no fence can
-//! protect.
+//! Detecting what a job in a worktree changes in its source, where no fence prevents that. A direct
+//! job has a [backup](super::backup) instead.
 //!
 //! Its state is recorded before a turn, and its commits are pinned during the turn. If nothing has
 //! changed afterwards, the record is deleted. Otherwise it stays with the tree, so that anything
@@ -17,7 +17,7 @@ use withy_store::{Id, TreeRecord};
 
 use crate::base::{Context, IoContext, Lease, Result, files, format_list, format_paths};
 use crate::snapshot::backup::{Trunk, bundle_file};
-use crate::tree::{GitData, TreeKind, base_pin};
+use crate::tree::{GitData, base_pin};
 
 const STASH: &str = "refs/stash";
 const WATCHED: &[&str] = &["refs/heads", STASH];
@@ -87,6 +87,9 @@ impl Watch {
     /// Records the source's state and pins its commits.
     #[tracing::instrument(name = "begin_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub fn begin(&mut self) -> Result<()> {
+        if self.record.is_direct() {
+            return Ok(());
+        }
         let base = &self.record.base;
         let plain =
             self.state_from_ref_files().filter(|state| state.commits().all(|it| it == base));
@@ -230,13 +233,10 @@ impl Watch {
 
     fn differences(&self, before: &State, now: &State) -> Result<Vec<String>> {
         let mut changes = Vec::new();
-        let watches_head = !TreeKind::of(&self.record).rules().changes_source_head;
-        let is_its_own =
-            |name: &str| !watches_head && before.head.branch.as_deref() == Some(name.as_bytes());
         // A branch that only moves is reported below.
         let has_left = now.head.branch != before.head.branch
             || (now.head.branch.is_none() && now.head != before.head);
-        if has_left && watches_head {
+        if has_left {
             let commit = before.head.commit.as_ref().map_or("", Oid::short);
             changes.push(format!(
                 "HEAD left {}",
@@ -246,7 +246,7 @@ impl Watch {
         for name in before.branches.keys().chain(now.branches.keys()).collect::<BTreeSet<_>>() {
             let short = name.strip_prefix("refs/heads/").unwrap_or(name);
             changes.extend(match (before.branches.get(name), now.branches.get(name)) {
-                _ if self.of_trees.contains(short) || is_its_own(name) => None,
+                _ if self.of_trees.contains(short) => None,
                 (None, _) if short.starts_with("withy/") || short.starts_with("withy-") => None,
                 (Some(was), None) => {
                     Some(format!("the branch {short} was deleted, at {}", was.short()))
@@ -262,8 +262,7 @@ impl Watch {
         let added = now.stashes.iter().filter(|entry| !before.stashes.contains(entry));
         changes.extend(added.map(|entry| format!("the stash entry {} is new", entry.short())));
         changes.extend((now.config != before.config).then(|| "the config was edited".into()));
-        let has_other_entries = watches_head && self.is_index_changed()?;
-        changes.extend(has_other_entries.then(|| "the index was changed".into()));
+        changes.extend(self.is_index_changed()?.then(|| "the index was changed".into()));
         Ok(changes)
     }
 

@@ -63,6 +63,9 @@ pub(crate) trait Operations {
     /// Prepares for a check outside the job's turns, and may return a note for its log.
     fn prepare_check(&self, cx: &Context, lease: &Lease) -> Result<Option<String>>;
 
+    /// Ends what [`Self::prepare_check`] began, and returns notes for the check's result.
+    fn finish_check(&self, cx: &Context, lease: &Lease) -> Result<Vec<String>>;
+
     /// Brings the tree's work into its source.
     fn apply(
         &self,
@@ -172,6 +175,10 @@ impl Operations for Worktree {
 
     fn prepare_check(&self, _: &Context, _: &Lease) -> Result<Option<String>> {
         Ok(None)
+    }
+
+    fn finish_check(&self, _: &Context, _: &Lease) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     fn apply(
@@ -306,8 +313,11 @@ impl Operations for Direct {
     }
 
     fn prepare_check(&self, cx: &Context, lease: &Lease) -> Result<Option<String>> {
-        tree::require_no_direct_job(&cx.store, &cx.record(lease.id())?)?;
-        direct::save_before_check(cx, lease).map(Some)
+        direct::begin_check(cx, lease).map(Some)
+    }
+
+    fn finish_check(&self, cx: &Context, lease: &Lease) -> Result<Vec<String>> {
+        direct::end_check(cx, lease)
     }
 
     fn apply(

@@ -14,6 +14,7 @@ use super::turn::{open_locked_source, save_pending_turn};
 use crate::base::{Code, Context, Error, ErrorKind, Lease, Result, crash, files, journal};
 use crate::inspect;
 use crate::inspect::direct::turn_log::{Turn, TurnLog};
+use crate::isolation::backup::{self, Direction};
 use crate::ops::landing::{Applied, Landing, LandingMode};
 use crate::snapshot::{self, Ignored, Reason};
 use crate::tree::{self, SourceCheckout, no_tree_error, require_no_quarantine};
@@ -115,6 +116,8 @@ fn perform_reversal(
         // The refresh only helps speed, and an editor may hold the lock for a moment.
         source.git.refresh_index().or_debug("cannot refresh the index");
         let turn_log = TurnLog::read(&cx.home, &record.id)?;
+        notes.extend(reverse_losses(cx, record, &source, &turn_log, reversal)?);
+        crash::point("reverse.repository");
         TurnLog { is_undone: reversal.is_undo, ..turn_log }.write(&cx.home, &record.id)?;
         if reversal.is_undo { "its work was undone" } else { "its work was applied again" }
     } else {
@@ -127,6 +130,27 @@ fn perform_reversal(
         Ok(cx.store.add_event(&record.id, EventKind::Reversed, &event)?)
     })?;
     files::remove_dir_all(&saved_dir).map(|()| notes)
+}
+
+/// Reverses what the turns did to the rest of the repository. Returns notes on that.
+fn reverse_losses(
+    cx: &Context,
+    record: &TreeRecord,
+    source: &SourceCheckout,
+    turn_log: &TurnLog,
+    reversal: &Reversal,
+) -> Result<Vec<String>> {
+    let mut turns = Vec::from_iter(turn_log.undoable());
+    let direction = if reversal.is_undo { Direction::Undo } else { Direction::Redo };
+    if direction == Direction::Undo {
+        turns.reverse();
+    }
+    let mut notes = Vec::new();
+    for Turn { before, .. } in turns {
+        let scope = (direction, turn_log.branch());
+        notes.extend(backup::reverse(&cx.home, record, &source.git, &before.snapshot, scope)?);
+    }
+    Ok(notes)
 }
 
 /// Moves the branch and HEAD. Returns false if the user has moved HEAD since a crash, in which case

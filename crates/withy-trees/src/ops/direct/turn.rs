@@ -11,7 +11,6 @@ use withy_os::raw::Bytes;
 use withy_os::{Kind, Stat, Time};
 use withy_store::{EventKind, TreeRecord, TreeState};
 
-use super::backup::{self, NAME};
 use super::nested::NestedWorktrees;
 use super::unsaved::{AcceptedLoss, Unsaved};
 use crate::base::locks::lock_source;
@@ -22,6 +21,7 @@ use crate::inspect::direct::turn_log::{
     self, Boundary, GitState, LateChanges, Turn, TurnLog, UnsavedEnd,
 };
 use crate::inspect::direct::{Baseline, ChangeSet};
+use crate::isolation::backup::{self, Purpose};
 use crate::snapshot::{self, Ignored, Listing, ObjectStore, Reason, Snapshot};
 use crate::tree::record_file::write_record_file;
 use crate::tree::{self, SourceCheckout, TurnIntent, base_pin};
@@ -73,9 +73,8 @@ pub(crate) fn begin_turn(
     require_unchanged(start.baseline)?;
     let unsaved = Unsaved::new(cx, &record, &snapshot.dropped)?;
     unsaved.require_accepted(&AcceptedLoss::read(&cx.home, &record.id)?, &record.source)?;
-    if !unsaved.has(NAME) {
-        backup::make(&cx.home, &record, source.git.cancel())?;
-    }
+    let contents = unsaved.backup_contents();
+    let backup = backup::make(cx, &record, &source.git, (&snapshot.id, Purpose::Turn), contents)?;
     start.tip = start.view.head.branch.as_ref().and(start.view.head.commit.clone());
 
     let mut turn_log = TurnLog::read(&cx.home, &record.id)?;
@@ -101,6 +100,7 @@ pub(crate) fn begin_turn(
         Ok::<_, Error>(cx.store.set_tree_state(&record.id, TreeState::Ready)?)
     })?;
     crash::point("direct.begun");
+    backup.commit()?;
     Ok(notes)
 }
 
@@ -116,18 +116,19 @@ pub(crate) fn end_turn(cx: &Context, lease: &Lease) -> Result<EndedTurn> {
 
 fn try_end_turn(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<EndedTurn> {
     let mut turn_log = TurnLog::read(&cx.home, &record.id)?;
-    let Some(start) = turn_log.open.clone() else { return Ok(EndedTurn::default()) };
+    if turn_log.open.is_none() {
+        // A check may have been running.
+        let (_, notes) = repair_repository(cx, record, &cx.git_for(lease))?;
+        return Ok(EndedTurn { snapshot: None, notes });
+    }
     // Record the time first, so that a retry can tell later edits from the job's.
     let earlier = turn_log.unsaved_end.as_ref().map(|end| end.at);
     turn_log.unsaved_end.get_or_insert(UnsavedEnd { at: Timestamp::now(), cause: None });
     turn_log.write(&cx.home, &record.id)?;
     crash::point("direct.ending");
-    let repaired = backup::repair(&cx.home, record, &start, &cx.git_for(lease))?;
-    if let Some(note) = &repaired {
-        cx.store.add_event(&record.id, EventKind::Repaired, note)?;
-    }
-    let mut ended = save_end(cx, lease, record, &open_locked_source(cx, lease, record)?, earlier)?;
-    ended.notes.extend(repaired);
+    let (git, notes) = repair_repository(cx, record, &cx.git_for(lease))?;
+    let mut ended = save_end(cx, lease, record, &SourceCheckout::open(record, &git)?, earlier)?;
+    ended.notes.extend(notes);
     Ok(ended)
 }
 
@@ -163,13 +164,25 @@ pub(crate) fn recover_turn(cx: &Context, lease: &Lease) -> Result<()> {
     Ok(())
 }
 
-/// Opens the source, and locks it against landings.
+/// Locks the source against landings, and repairs its repository from the backup, if one is left.
+/// Returns `git` with that lock, and notes for the user.
+pub(super) fn repair_repository(
+    cx: &Context,
+    record: &TreeRecord,
+    git: &Git,
+) -> Result<(Git, Vec<String>)> {
+    let git = lock_source(&cx.home, git, &record.source)?;
+    let notes = backup::finish(cx, record, &git);
+    Ok((git, notes.map_err(|error| error.during("the repository could not be repaired"))?))
+}
+
+/// Opens the source, and locks it against landings. A repair that has failed is tried again first.
 pub(super) fn open_locked_source(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
 ) -> Result<SourceCheckout> {
-    SourceCheckout::open(record, &lock_source(&cx.home, &cx.git_for(lease), &record.source)?)
+    SourceCheckout::open(record, &repair_repository(cx, record, &cx.git_for(lease))?.0)
 }
 
 /// Saves the end of an earlier turn, if that is still unsaved.
@@ -205,7 +218,6 @@ fn save_end(
         after.late = changed_after(end, source, &changed)?;
         after.late.has_head_moved &= before.view.head != after.view.head;
     }
-    let kept = backup::discard(&cx.home, record, &before, &source.git)?;
     turn_log.turns.push(Turn { before, after });
     turn_log.unsaved_end = None;
     turn_log.write(&cx.home, &record.id)?;
@@ -214,7 +226,7 @@ fn save_end(
     let ignored: BTreeSet<_> = ignored.iter().collect();
     let note = (!ignored.is_empty())
         .then(|| format!("it has changed ignored files: {}", format_paths(ignored)));
-    Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().chain(kept).collect() })
+    Ok(EndedTurn { snapshot: Some(snapshot), notes: Vec::from_iter(note) })
 }
 
 /// Returns the files that differ between the `start` and `end` of a turn, except in nested

@@ -9,14 +9,16 @@ use withy_git::{Oid, Repository};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use super::backup::{self, NAME};
 use crate::base::{
-    Action, Code, Context, Error, Flag, Home, IoContext, Lease, Result, Verb, ancestors, files,
+    Action, Code, Context, Error, Flag, Home, IoContext, Result, ancestors, files,
     hint,
 };
 use crate::inspect::direct::turn_log;
-use crate::snapshot::{self, Dropped, DroppedKind, Ignored, Reason};
+use crate::isolation::backup::{self, Contents};
+use crate::snapshot::{self, Dropped, DroppedKind};
 
+/// The name of the repository in a list of unsaved paths.
+const REPOSITORY: &[u8] = b".git";
 /// Longer lists of paths are summarised by directory.
 const MAX_NAMED: usize = 10;
 
@@ -40,12 +42,13 @@ impl Unsaved {
     pub(super) fn new(cx: &Context, record: &TreeRecord, dropped: &[Dropped]) -> Result<Self> {
         let ignored = dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored);
         let ignored = ignored.map(|dropped| (dropped.path.clone(), dropped.bytes));
-        let git = backup::size_over_budget(cx, record)?.map(|bytes| (NAME.into(), bytes));
+        let git = backup::size_over_budget(cx, record)?.map(|bytes| (REPOSITORY.into(), bytes));
         Ok(Self(ignored.chain(git).collect()))
     }
 
-    pub(super) fn has(&self, path: &[u8]) -> bool {
-        self.0.contains_key(path)
+    /// Returns what a backup of the repository can hold.
+    pub(super) fn backup_contents(&self) -> Contents {
+        if self.0.contains_key(REPOSITORY) { Contents::WithoutObjects } else { Contents::All }
     }
 
     /// Returns the paths that are not `accepted`, grouped by directory until a person can check the
@@ -90,21 +93,6 @@ impl Unsaved {
                 accept
             ]))
     }
-}
-
-/// Saves a direct job's source before a check that runs outside its turns, since the check runs
-/// code that the job wrote. Returns a note on how to restore it.
-#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-pub(crate) fn save_before_check(cx: &Context, lease: &Lease) -> Result<String> {
-    let record = cx.record(lease.id())?;
-    let snapshot = snapshot::take_of_source(cx, lease, Reason::Manual, Ignored::SaveIfFitting)?;
-    let accepted = AcceptedLoss::read(&cx.home, &record.id)?;
-    let unsaved = Unsaved::new(cx, &record, &snapshot.dropped)?;
-    unsaved.require_accepted(&accepted, &record.source).map_err(|error| {
-        error.hint("raise `[snapshots] ignored-budget` in the config, or run the command yourself")
-    })?;
-    let restore = Verb::Restore.on(record.handle()).with(Flag::Snapshot).value(snapshot.id);
-    Ok(format!("{} has the files from before it", restore.with(Flag::As).value("NEW")))
 }
 
 impl AcceptedLoss {

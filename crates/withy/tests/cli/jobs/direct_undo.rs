@@ -131,10 +131,10 @@ fn a_repository_that_it_destroys_is_put_back() {
 
     let look = || world.sh("git status --short; git log --format=%H; cat src/lib.txt");
     let (before, anew) = (look(), "rm -rf .git src; git init -q; git add .; git commit -qm anew");
-    world.job("anew", "--direct --yes --no-fence", anew).ok().says("had lost its history");
+    world.job("anew", "--direct --yes --no-fence", anew).ok().says("in place of one whose HEAD");
     world.withy("apply anew --undo").ok();
     assert_eq!(look(), before);
-    world.sh("git --git-dir $WITHY_HOME/data/*/direct/git-* rev-parse one other");
+    world.sh("git rev-parse one other");
 }
 
 #[test]
@@ -142,8 +142,8 @@ fn a_tag_that_it_deletes_is_kept_and_named() {
     let world = World::new();
     world.sh("git tag -am precious one $(git commit-tree -m lone HEAD^{tree})");
     let script = "git tag -d one; git gc -q --prune=now";
-    world.job("here", "--direct", script).ok().says("has them as they were").says("refs/tags/one");
-    world.job("next", "--direct", "git tag two").ok().never_says("as they were");
+    world.job("here", "--direct", script).ok().says("as it was").says("refs/tags/one");
+    world.job("next", "--direct", "git tag two").ok().never_says("as it was");
     world.sh("git fetch -q --tags $WITHY_HOME/data/*/direct/git*");
     assert_eq!(world.sh("git tag -n1 one | xargs; git log --format=%s one"), "one precious\nlone");
 }
@@ -158,7 +158,7 @@ fn other_worktrees_inside_stay_as_they_are_and_all_else_is_named() {
     );
     let script = "touch work; git add work; git commit -qm work; hold go
                   echo theirs > .env; rm -r old.log trees/deleted; touch {1..30}.log";
-    world.job("here", "-d --direct", script).ok();
+    world.job("here", "-d --direct --no-fence", script).ok();
     world.held_at("go");
     world.sh("git worktree add -q trees/new; withy rm removed
          for name in adopted plain new; do echo mine | tee trees/$name/{notes,README.md}; done");

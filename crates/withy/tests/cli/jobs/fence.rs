@@ -75,16 +75,16 @@ fn without_a_fence_the_job_says_so_and_names_what_changed() {
 }
 
 #[test]
-fn changes_to_the_shared_git_data_are_named_and_can_be_put_back() {
+fn without_a_fence_changes_to_the_sources_git_data_are_named_and_can_be_put_back() {
     let world = World::new();
     world.sh("git switch -qc withy-mine; git commit -q --allow-empty -m mine; git switch -q main
               echo stashed > README.md; git stash -q; echo staged > README.md; git add .; echo old > README.md");
-    let script =
-        "git branch -qD withy-mine; git stash drop -q; git config user.name Other; git branch new
+    let script = "cd $WITHY_SOURCE_TREE_PATH
+        git branch -qD withy-mine; git stash drop -q; git config user.name Other; git branch new
         git update-ref refs/heads/main $(git commit-tree -m other HEAD^{tree})
-        cd $WITHY_SOURCE_TREE_PATH; git read-tree --empty; git symbolic-ref HEAD refs/heads/new
+        git read-tree --empty; git symbolic-ref HEAD refs/heads/new
         git reflog expire --expire=now --all; git gc -q --prune=now";
-    let mut result = world.job("job", "", script).ok();
+    let mut result = world.job("job", "--no-fence", script).ok();
     for change in [
         "mine was deleted",
         "main moved from",
@@ -107,9 +107,9 @@ fn changes_to_the_shared_git_data_are_named_and_can_be_put_back() {
 fn a_source_that_has_only_the_base_is_watched_too() {
     let world = World::new();
     let base = world.sh("git rev-parse HEAD");
-    let script = "git update-ref refs/heads/main $(git commit-tree -m other HEAD^{tree})
-        git pack-refs --all";
-    world.job("job", "", script).ok().says("main moved from");
+    let script = "cd $WITHY_SOURCE_TREE_PATH
+        git update-ref refs/heads/main $(git commit-tree -m other HEAD^{tree}); git pack-refs --all";
+    world.job("job", "--no-fence", script).ok().says("main moved from");
     // The record has what main has lost, with no help from the repository.
     world.sh(
         "git init -q ../new; git -C ../new bundle unbundle $WITHY_HOME/data/*/before-*/commits*",
@@ -124,6 +124,6 @@ fn what_is_staged_in_the_middle_of_a_merge_can_be_put_back() {
               echo main > README.md; git commit -qam main; git merge -q side || true
               echo staged > only; git add only; rm only");
     let script = "cd $WITHY_SOURCE_TREE_PATH; git read-tree HEAD; git gc -q --prune=now";
-    world.job("job", "", script).ok().says("index was changed");
+    world.job("job", "--no-fence", script).ok().says("index was changed");
     assert_eq!(world.sh("cp ../home/data/*/before-*/index .git/; git show :only"), "staged");
 }

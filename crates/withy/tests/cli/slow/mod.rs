@@ -3,6 +3,7 @@
 mod apply_random;
 mod browser;
 mod conformance;
+mod direct_history;
 mod faults;
 mod fuzz;
 mod isolation_random;

@@ -3,6 +3,7 @@
 //! After each fault, recovery gets the same faults. Then nothing may be lost, nothing foreign
 //! touched, and nothing left over.
 
+mod direct;
 mod full_disk;
 mod in_children;
 mod late_saves;
