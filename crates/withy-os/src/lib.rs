@@ -51,7 +51,10 @@ pub use fs::{
     set_attributes, split_path,
 };
 pub use process::{Activity, Exit, Process, ProcessLimits, Session, Survivors, self_and_ancestors};
-pub use system::{Copier, Mark, Scope, begin_sync, fence_advice, has_hung_up, nesting_advice, probe_nesting, processes_using, set_umask, umask};
+pub use system::{
+    Copier, Mark, Scope, begin_sync, fence_advice, has_hung_up, nesting_advice, probe_nesting,
+    processes_using, set_umask, umask,
+};
 pub use trace::LogFailure;
 
 /// Whether this is Windows. Rules that test it are type-checked on every system, unlike `cfg` code.

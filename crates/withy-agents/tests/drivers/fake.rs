@@ -19,7 +19,7 @@ pub(crate) fn turn(work: Work) -> Turn {
         inherited: Default::default(),
         own_dirs: Vec::new(),
         windows_sandbox: None,
-has_only_fence: false,
+        has_only_fence: false,
         is_supervised: true,
         session: None,
         used_before: Usage::default(),

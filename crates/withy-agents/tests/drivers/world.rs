@@ -86,7 +86,7 @@ impl World {
             inherited: Default::default(),
             own_dirs: Vec::new(),
             windows_sandbox: None,
-has_only_fence: false,
+            has_only_fence: false,
             is_supervised: true,
             session: None,
             used_before: Usage::default(),

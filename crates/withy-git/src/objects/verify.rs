@@ -22,8 +22,13 @@ impl Git {
             return Ok(false);
         }
         // The commit graph may list commits that are gone.
-        let call = self.call("-c core.commitGraph=false --no-replace-objects rev-list --objects --quiet");
-        match call.args(["--missing=allow-promisor", "--stdin"]).input(revisions(tips, complete)).run() {
+        let call =
+            self.call("-c core.commitGraph=false --no-replace-objects rev-list --objects --quiet");
+        match call
+            .args(["--missing=allow-promisor", "--stdin"])
+            .input(revisions(tips, complete))
+            .run()
+        {
             Ok(_) => Ok(true),
             Err(Error::Failed { .. }) => Ok(false),
             Err(error) => Err(error),

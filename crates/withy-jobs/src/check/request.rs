@@ -46,7 +46,8 @@ pub(crate) fn check(
         None => plan_repeat(cx, tree, request.timeout)?,
     };
     let saved = cx.trees.prepare_check(&lease)?;
-    let outcome = run_check(cx, &lease, plan, CheckOrigin::Caller(caller.as_ref()), saved, on_start);
+    let outcome =
+        run_check(cx, &lease, plan, CheckOrigin::Caller(caller.as_ref()), saved, on_start);
     let notes = cx.trees.finish_check(&lease)?;
     let mut check = outcome?.check;
     check.notes.extend(notes);

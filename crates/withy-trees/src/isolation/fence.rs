@@ -39,6 +39,7 @@ pub(crate) fn fence(
     if record.is_direct() {
         fence_git_data(cx, fence, record, may_write)?;
     }
+    moved_hooks(&cx.git, record).inspect(|directory| fence.set(directory, false));
     private::writable_dirs(cx, record).iter().for_each(|dir| fence.set(dir, true));
     fence.keep_ssh_working(&cx.home.data(&record.id).join("ssh"));
     Ok(others)
@@ -112,7 +113,6 @@ fn fence_git_data(
         tracing::warn!("cannot create the hooks directory, so it is not fenced: {error}");
     }
     fence.set(&repo.hooks(), false);
-    moved_hooks(&cx.git, record).inspect(|directory| fence.set(directory, false));
     Ok(())
 }
 

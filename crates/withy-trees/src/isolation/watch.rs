@@ -87,9 +87,6 @@ impl Watch {
     /// Records the source's state and pins its commits.
     #[tracing::instrument(name = "begin_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub fn begin(&mut self) -> Result<()> {
-        if self.record.is_direct() {
-            return Ok(());
-        }
         let base = &self.record.base;
         let plain =
             self.state_from_ref_files().filter(|state| state.commits().all(|it| it == base));

@@ -38,7 +38,11 @@ pub(crate) fn prepare(cx: &Context, request: &Request<'_>) -> Result<Fencing> {
         Ok(()) => build(cx, request).map(Fencing::Fenced),
         Err(why) if is_required => {
             let who = if let Purpose::Turn(_) = request.purpose { "the job" } else { "it" };
-            let hint = if would_nest { "do without `[fence] required`".into() } else { withy_os::fence_advice(request.environment) };
+            let hint = if would_nest {
+                "do without `[fence] required`".into()
+            } else {
+                withy_os::fence_advice(request.environment)
+            };
             Err(Error::failed(Code::NoFence, format!("{who} needs the fence, and {why}"))
                 .hint(hint))
         }

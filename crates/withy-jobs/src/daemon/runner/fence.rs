@@ -39,17 +39,12 @@ impl Runner<'_> {
                 None
             }
         };
-        if fence.is_some() && rules.is_sealed_by_fence {
-            return Ok(fence);
+        if fence.is_none() && rules.watches_source {
+            let watch = self.watch.insert(self.cx.trees.watch(lease)?);
+            if let Err(error) = watch.begin().and_then(|()| watch.include_files()) {
+                self.report.notes.push(format!("the source was not watched: {error}"));
+            }
         }
-        let mut watch = self.cx.trees.watch(lease)?;
-        let watches_files = fence.is_none() && rules.watches_source_files;
-        if let Err(error) =
-            watch.begin().and_then(|()| if watches_files { watch.include_files() } else { Ok(()) })
-        {
-            self.report.notes.push(format!("the source was not watched: {error}"));
-        }
-        self.watch = Some(watch);
         Ok(fence)
     }
 }

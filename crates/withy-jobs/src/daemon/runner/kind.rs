@@ -17,10 +17,8 @@ pub(super) struct TurnRules {
     pub(super) start_line: fn(&TreeRecord) -> Option<String>,
     /// What the fence protects, for the note that there is none.
     pub(super) fenced_off: &'static str,
-    /// Whether the fence leaves nothing of the source to watch.
-    pub(super) is_sealed_by_fence: bool,
-    /// Whether changes to the source's files are reported if there is no fence.
-    pub(super) watches_source_files: bool,
+    /// Whether changes to the source are reported if there is no fence.
+    pub(super) watches_source: bool,
     /// Whether the check runs before the turn is saved, so that an undo covers what it changes.
     pub(super) checks_before_saving: bool,
     /// Saves and measures the work at the end of a turn.
@@ -39,8 +37,7 @@ const WORKTREE: TurnRules = TurnRules {
     creates_tree: true,
     start_line: |_| None,
     fenced_off: "your checkout",
-    is_sealed_by_fence: true,
-    watches_source_files: true,
+    watches_source: true,
     checks_before_saving: false,
     save: save_worktree,
 };
@@ -55,8 +52,7 @@ const DIRECT: TurnRules = TurnRules {
     creates_tree: false,
     start_line: |tree| Some(format!("working directly in {}, which is saved", tree.path.display())),
     fenced_off: "Withy's home and trees",
-    is_sealed_by_fence: false,
-    watches_source_files: false,
+    watches_source: false,
     checks_before_saving: true,
     save: |trees, lease, tree, _, _, report| save_source(trees, lease, tree, report),
 };

@@ -98,7 +98,8 @@ impl Runner<'_> {
         let mut placeholders = fence::placeholders(&self.spec.order, &environment);
         let mut fence = self.guard(lease, &tree, &environment)?;
         if let Some(fence) = &mut fence
-            && let Some(note) = fence::stand_in_for_sandbox(self.cx, fence, &self.spec, &tree, &environment)
+            && let Some(note) =
+                fence::stand_in_for_sandbox(self.cx, fence, &self.spec, &tree, &environment)
         {
             self.logs.say(&note);
             self.report.notes.push(note);

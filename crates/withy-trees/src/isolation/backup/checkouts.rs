@@ -17,7 +17,8 @@ const REQUIRED: &[&[u8]] = &[b"HEAD", b"commondir", b"gitdir"];
 /// Returns the registrations of linked worktrees in the backup.
 pub(super) fn registrations(repository: &Repository) -> impl Iterator<Item = &Bytes> {
     let entries = below(&repository.saved, b"worktrees");
-    let top = entries.filter(|(path, it)| it.kind == Kind::Dir && split_path(path).0 == b"worktrees");
+    let top =
+        entries.filter(|(path, it)| it.kind == Kind::Dir && split_path(path).0 == b"worktrees");
     top.map(|(path, _)| path)
 }
 
@@ -74,9 +75,13 @@ pub(super) fn put_back_broken(repository: &Repository, complete: &[Oid]) -> Resu
         }
         let index = git_dir.join(b"index");
         let is_changed = repository.differs(&index, repository.stat(&index)?.as_ref())?;
-        if is_changed && repository.saved.contains_key(&index) && is_index_broken(repository, &git, &index)? {
+        if is_changed
+            && repository.saved.contains_key(&index)
+            && is_index_broken(repository, &git, &index)?
+        {
             let shared = git_dir.join(b"sharedindex.");
-            repository.put_back_lost(repository.saved.keys().filter(|it| it.starts_with(&shared)))?;
+            repository
+                .put_back_lost(repository.saved.keys().filter(|it| it.starts_with(&shared)))?;
             repository.put_back(&index)?;
             repaired.push(index);
         }

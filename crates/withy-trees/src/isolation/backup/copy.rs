@@ -88,7 +88,8 @@ pub(crate) fn sweep_copies(cx: &Context) -> Result<()> {
         for name in dir.names()? {
             // Deleting a link to a file sets its ctime.
             let is_unused = |stat: Stat| {
-                stat.links == 1 && Timestamp::now().as_second().abs_diff(stat.changed.seconds) >= keep
+                stat.links == 1
+                    && Timestamp::now().as_second().abs_diff(stat.changed.seconds) >= keep
             };
             if dir.stat(&name)?.is_some_and(is_unused) {
                 dir.remove_file(&name)?;
@@ -178,12 +179,14 @@ impl Copying {
         // Git touches these files, so their mtime says nothing.
         let key = [format!("{}-{}-", stat.id.inode, stat.size).as_bytes(), name].concat();
         // A power cut can leave a copy short.
-        let is_whole = self.shared.stat(&key).is_ok_and(|it| it.is_some_and(|it| it.size == stat.size));
+        let is_whole =
+            self.shared.stat(&key).is_ok_and(|it| it.is_some_and(|it| it.size == stat.size));
         if is_whole && self.shared.hard_link(&key, to, name).is_ok() {
             return to.set_modified(name, stat.modified);
         }
         copy_entry(&self.copier, from, to, name, stat)?;
-        let share = self.shared.remove_file(&key).and_then(|()| to.hard_link(name, &self.shared, &key));
+        let share =
+            self.shared.remove_file(&key).and_then(|()| to.hard_link(name, &self.shared, &key));
         share.or_debug("cannot keep a copy for later turns");
         Ok(())
     }

@@ -26,7 +26,11 @@ const SETTINGS: &[&str] = &["config", "config.worktree", "git-crypt", "hooks", "
 #[serde(rename_all = "snake_case")]
 pub(super) enum Loss {
     /// A ref that was deleted, or has left commits behind.
-    Ref { name: Bytes, before: RefTarget, after: Option<RefTarget> },
+    Ref {
+        name: Bytes,
+        before: RefTarget,
+        after: Option<RefTarget>,
+    },
     Stash(StashEntry),
     /// One of the [`SETTINGS`] that was edited or deleted.
     File(Bytes),
@@ -119,7 +123,8 @@ pub(super) fn find(
                 // A fetch moves these, and they are the remote's to keep.
                 (Some(_), Some(_)) if name.starts_with(b"refs/remotes/") => {}
                 (Some(was), is) => {
-                    let loss = Loss::Ref { name: name.clone(), before: was.clone(), after: is.cloned() };
+                    let loss =
+                        Loss::Ref { name: name.clone(), before: was.clone(), after: is.cloned() };
                     if !(is_branch && is_fast_forward(git, was, is)) {
                         losses.push(loss);
                     } else if !checked_out.contains(name) {
@@ -135,10 +140,12 @@ pub(super) fn find(
     }
     if !saved.stash.is_empty() || now.contains_key(STASH) {
         let stash = git.stash_entries()?;
-        let is_in = |entry: &StashEntry, all: &[StashEntry]| all.iter().any(|it| it.commit == entry.commit);
+        let is_in =
+            |entry: &StashEntry, all: &[StashEntry]| all.iter().any(|it| it.commit == entry.commit);
         losses.extend(saved.stash.iter().filter(|it| !is_in(it, &stash)).cloned().map(Loss::Stash));
         let added = stash.iter().filter(|entry| !is_in(entry, &saved.stash));
-        others.extend(added.map(|entry| format!("the stash entry {} is new", entry.commit.short())));
+        others
+            .extend(added.map(|entry| format!("the stash entry {} is new", entry.commit.short())));
     }
     if !saved.logged.is_empty() {
         let logged = git.reflog_commits()?;
@@ -175,7 +182,8 @@ fn changed_settings(tree: &TreeRecord, repository: &Repository) -> Result<Vec<By
                 if repository.differs(path, repository.stat(path)?.as_ref())? {
                     let after = after_path(repository, path);
                     let content = repository.read(path)?;
-                    content.map_or_else(|| files::remove(&after), |it| files::replace(&after, &it))?;
+                    content
+                        .map_or_else(|| files::remove(&after), |it| files::replace(&after, &it))?;
                     changed.push(path.clone());
                 }
             }
@@ -215,23 +223,32 @@ pub(super) fn reverse<'a>(
         let is_done = match loss {
             Loss::Ref { name, .. } if Some(name) == except => continue,
             Loss::Ref { name, before, after } => {
-                let [from, to] = if is_undo { [after.as_ref(), Some(before)] } else { [Some(before), after.as_ref()] };
+                let [from, to] = if is_undo {
+                    [after.as_ref(), Some(before)]
+                } else {
+                    [Some(before), after.as_ref()]
+                };
                 if now.get(name) == to {
                     continue;
                 }
                 // Moving the branch of a checkout would leave its files behind.
                 let is_free = from.is_none() || !checked_out.contains(name);
-                let change = || git.change_ref(name, from, to, "withy apply").or_warn("cannot move a ref");
+                let change =
+                    || git.change_ref(name, from, to, "withy apply").or_warn("cannot move a ref");
                 now.get(name) == from && is_free && change().is_some()
             }
             Loss::File(path) => reverse_file(repository, path, direction)?,
             _ if !is_undo => continue,
-            Loss::Stash(entry) => {
-                git.add_to_stash(std::slice::from_ref(entry)).or_warn("cannot add to the stash").is_some()
-            }
+            Loss::Stash(entry) => git
+                .add_to_stash(std::slice::from_ref(entry))
+                .or_warn("cannot add to the stash")
+                .is_some(),
             Loss::Registration(path) => {
                 let is_free = repository.has_lost(&path.join(b"HEAD"))?;
-                is_free.then(|| checkouts::put_back_registration(repository, path)).transpose()?.is_some()
+                is_free
+                    .then(|| checkouts::put_back_registration(repository, path))
+                    .transpose()?
+                    .is_some()
             }
             Loss::Reflogs => false,
         };

@@ -3,14 +3,19 @@
 //! A file that is gone need not mean a loss: `git gc` moves objects from one file to another.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
 
 use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_os::{Kind, split_path};
 
-use super::listing::{ObjectFile, below, stem};
+use super::listing::{Listing, ObjectFile, below, stem};
 use super::repository::Repository;
-use crate::base::Result;
+use crate::base::{IoContext, Result, files};
+
+/// With SHA-1, and with SHA-256.
+const CHECKSUM_BYTES: [usize; 2] = [20, 32];
 
 /// Puts back each file that is corrupt, or has an object that the repository lacks. Returns a line
 /// for the user if there was one.
@@ -20,11 +25,15 @@ pub(super) fn put_back(repository: &Repository) -> Result<Option<String>> {
     let mut count = repository.put_back_lost([&alternates])?.len();
     // Git takes an empty file for the object, and never writes that again.
     for (path, stat) in below(&now, b"objects") {
-        if stat.kind == Kind::File && stat.size == 0 && (ObjectFile::at(path).is_some() || is_summary(path)) {
+        if stat.kind == Kind::File
+            && stat.size == 0
+            && (ObjectFile::at(path).is_some() || is_summary(path))
+        {
             repository.remove(path)?;
             count += 1;
         }
     }
+    count += remove_broken_packs(repository, &now)?;
     let mut loose = Vec::new();
     let mut packs = BTreeSet::new();
     for (path, saved) in &repository.saved {
@@ -69,13 +78,52 @@ pub(super) fn put_back(repository: &Repository) -> Result<Option<String>> {
     Ok((count > 0 || is_shallow_again).then(|| "objects that were deleted or overwritten".into()))
 }
 
+/// Removes the packs that are newer than the backup, and cut short or overwritten. Git would fail on
+/// them even when it has their objects elsewhere. Returns their number.
+fn remove_broken_packs(repository: &Repository, now: &Listing) -> Result<usize> {
+    let mut count = 0;
+    for (pack, _) in below(now, b"objects/pack").filter(|(path, _)| path.ends_with(b".pack")) {
+        let index = Bytes::from([stem(pack), b"idx"].concat());
+        if repository.saved.contains_key(pack) || !now.contains_key(&index) {
+            continue;
+        }
+        // A pack ends with its checksum, which its index has before its own.
+        let [of_pack, of_index] = [pack, &index].map(|path| tail(&repository.full(path)));
+        let (of_pack, of_index) = (of_pack?, of_index?);
+        let is_match = |length: usize| {
+            let checksum = of_pack.len().checked_sub(length).map(|start| &of_pack[start..]);
+            let noted =
+                of_index.len().checked_sub(2 * length).map(|start| &of_index[start..][..length]);
+            checksum.is_some() && checksum == noted
+        };
+        if !CHECKSUM_BYTES.into_iter().any(is_match) {
+            repository.remove(&index).and_then(|()| repository.remove(pack))?;
+            count += 1;
+        }
+    }
+    Ok(count)
+}
+
+/// Returns enough of the end of `file` to hold two checksums.
+fn tail(file: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let mut file = withy_os::file::open(file)?;
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(64)))?;
+        let mut tail = Vec::new();
+        file.read_to_end(&mut tail).map(|_| tail)
+    };
+    Ok(files::if_present(read()).at("read", file)?.unwrap_or_default())
+}
+
 /// Returns whether `path` is one of the caches that git derives from its objects.
 pub(super) fn is_summary(path: &[u8]) -> bool {
     let (directory, name) = split_path(path);
     (directory == b"objects/info" && name.starts_with(b"commit-graph"))
         || directory == b"objects/info/commit-graphs"
         || (directory == b"objects/pack"
-            && (name.starts_with(b"multi-pack-index") || name.ends_with(b".bitmap") || name.ends_with(b".rev")))
+            && (name.starts_with(b"multi-pack-index")
+                || name.ends_with(b".bitmap")
+                || name.ends_with(b".rev")))
 }
 
 /// Returns whether the repository has every object of the backup's pack with the [`stem`] `pack`.

@@ -56,7 +56,12 @@ pub(super) fn repair(
         for (name, target) in deleted.filter(|(_, target)| exists(target)) {
             let is_needed = ancestors(name).any(|above| needed.contains(above));
             // Another ref may be in the way, and then this one is reported as lost.
-            if is_needed && git.change_ref(name, None, Some(target), REASON).or_warn("cannot put a ref back").is_some() {
+            if is_needed
+                && git
+                    .change_ref(name, None, Some(target), REASON)
+                    .or_warn("cannot put a ref back")
+                    .is_some()
+            {
                 repaired.extend((!name.starts_with(b"refs/withy/")).then(|| name.clone()));
             }
         }
@@ -76,7 +81,11 @@ pub(super) fn repair(
 
 /// Returns the refs, and directories of refs, that nobody would delete on purpose: the branches of
 /// checkouts, and the pins of trees and snapshots.
-fn needed_refs(cx: &Context, tree: &TreeRecord, repository: &Repository) -> Result<BTreeSet<Bytes>> {
+fn needed_refs(
+    cx: &Context,
+    tree: &TreeRecord,
+    repository: &Repository,
+) -> Result<BTreeSet<Bytes>> {
     let mut needed = repository.git.checked_out_branches()?;
     let mut add = |name: String| needed.insert(name.into_bytes().into());
     for other in cx.store.trees()?.iter().filter(|other| other.repo == tree.repo) {
@@ -94,7 +103,8 @@ fn needed_refs(cx: &Context, tree: &TreeRecord, repository: &Repository) -> Resu
 
 /// Returns the reflog files of the backup.
 fn saved_reflogs(repository: &Repository) -> Vec<&Bytes> {
-    let logs = checkouts::git_dirs(repository).flat_map(|dir| below(&repository.saved, &dir.join(b"logs")));
+    let logs = checkouts::git_dirs(repository)
+        .flat_map(|dir| below(&repository.saved, &dir.join(b"logs")));
     logs.filter(|(_, stat)| stat.kind == Kind::File).map(|(path, _)| path).collect()
 }
 

@@ -29,7 +29,8 @@ pub(super) fn repair(
     record: &mut Record,
     position: usize,
 ) -> Result<Vec<String>> {
-    restore_access(&repository.dir, &Bytes::default(), &repository.saved).at("repair the modes in", &repository.path)?;
+    restore_access(&repository.dir, &Bytes::default(), &repository.saved)
+        .at("repair the modes in", &repository.path)?;
     let identity = || record::identity(&repository.dir).at("read", &repository.path);
     let identities = record.repositories[position].identity.zip(identity()?);
     let mut repairs = Vec::new();
@@ -100,7 +101,9 @@ fn make_readable(repository: &Repository) -> Result<Option<String>> {
         repository.put_back(b"HEAD")?;
         repaired.push(b"HEAD"[..].into());
     }
-    if repository.differs(b"config", repository.stat(b"config")?.as_ref())? && has_broken_config(repository)? {
+    if repository.differs(b"config", repository.stat(b"config")?.as_ref())?
+        && has_broken_config(repository)?
+    {
         repository.put_back(b"config")?;
         repaired.push(b"config"[..].into());
     }
@@ -115,7 +118,9 @@ fn has_broken_config(repository: &Repository) -> Result<bool> {
     let now = git.config_in(&repository.full(b"config")).or_debug("the config is broken");
     git.cancel().check()?;
     let is_other_kind = |now: Config| {
-        ["extensions.objectformat", "extensions.refstorage"].iter().any(|key| now.get(key) != saved.get(key))
+        ["extensions.objectformat", "extensions.refstorage"]
+            .iter()
+            .any(|key| now.get(key) != saved.get(key))
             || (now.is_on("core.bare") && !saved.is_on("core.bare"))
             || now.get("core.worktree").is_some_and(|path| Some(path) != saved.get("core.worktree"))
     };
@@ -177,7 +182,13 @@ fn save_displaced(repository: &Repository, number: usize) -> Result<()> {
                 root.create_path(path)?;
             } else if ObjectFile::at(path).is_none() && !path.starts_with(b"worktrees/") {
                 let from = repository.dir.descend(directory)?;
-                files::if_present(copy_entry(&copier, &from, &root.descend(directory)?, name, stat))?;
+                files::if_present(copy_entry(
+                    &copier,
+                    &from,
+                    &root.descend(directory)?,
+                    name,
+                    stat,
+                ))?;
             }
         }
         Ok::<_, io::Error>(())

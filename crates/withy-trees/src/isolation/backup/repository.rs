@@ -36,7 +36,12 @@ pub(super) fn git_in(git: &Git, git_dir: &Path) -> Git {
 
 impl Repository {
     /// Opens the git directory `relative` in `repo`, creating it if it is gone.
-    pub(super) fn open(backup_root: &Path, repo: &Path, relative: &Bytes, git: &Git) -> Result<Self> {
+    pub(super) fn open(
+        backup_root: &Path,
+        repo: &Path,
+        relative: &Bytes,
+        git: &Git,
+    ) -> Result<Self> {
         let join = |root: &Path| PathBuf::from_iter(root.join(relative.as_path()).components());
         let path = join(repo);
         let backup_path = join(backup_root);
@@ -119,7 +124,9 @@ impl Repository {
             // If the disk has no room for a copy, a link is better than nothing.
             copy_entry(&self.copier, &from, drafts, name, stat).or_else(|error| {
                 drafts.remove_file(name)?;
-                ObjectFile::at(path).and_then(|_| from.hard_link(name, drafts, name).ok()).ok_or(error)
+                ObjectFile::at(path)
+                    .and_then(|_| from.hard_link(name, drafts, name).ok())
+                    .ok_or(error)
             })
         })
     }
@@ -143,7 +150,9 @@ impl Repository {
     pub(super) fn write(&self, path: &[u8], content: &[u8]) -> Result<()> {
         let mode = self.saved.get(path).map_or(0o644, |stat| stat.mode);
         let name = split_path(path).1;
-        self.replace(path, |drafts| io::Write::write_all(&mut drafts.create_file(name, mode)?, content))
+        self.replace(path, |drafts| {
+            io::Write::write_all(&mut drafts.create_file(name, mode)?, content)
+        })
     }
 
     /// Removes whatever is at `path`.
@@ -194,7 +203,8 @@ fn read(root: &Dir, path: &[u8]) -> io::Result<Option<Vec<u8>>> {
     }
     let (directory, name) = split_path(path);
     let mut content = Vec::new();
-    let mut read = || io::Read::read_to_end(&mut root.descend(directory)?.open_file(name)?, &mut content);
+    let mut read =
+        || io::Read::read_to_end(&mut root.descend(directory)?.open_file(name)?, &mut content);
     Ok(files::if_present(read())?.map(|_| content))
 }
 

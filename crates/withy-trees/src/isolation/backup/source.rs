@@ -23,7 +23,9 @@ pub(super) fn save(tree: &TreeRecord, backup: &Path) -> Result<()> {
         let link = source.stat(LINK)?.filter(|stat| stat.kind != Kind::Dir);
         let inside = link.map_or(tree.repo.join("config"), |_| tree.source.join(".git"));
         fs::hard_link(inside, own.join(WITNESS)).or_debug("a move will look like a deletion");
-        link.map_or(Ok(()), |stat| copy_entry(&Copier::new()?, &source, &Dir::open(&own)?, LINK, &stat))
+        link.map_or(Ok(()), |stat| {
+            copy_entry(&Copier::new()?, &source, &Dir::open(&own)?, LINK, &stat)
+        })
     };
     save().at("back up", &tree.source.join(".git"))
 }
@@ -32,7 +34,8 @@ pub(super) fn save(tree: &TreeRecord, backup: &Path) -> Result<()> {
 /// second one must not be created then.
 pub(super) fn has_moved(tree: &TreeRecord, backup: &Path) -> Result<bool> {
     let has_parent = |path: &PathBuf| path.parent().is_some_and(Path::is_dir);
-    if !has_parent(&tree.source) || !(has_parent(&tree.repo) || tree.repo.starts_with(&tree.source)) {
+    if !has_parent(&tree.source) || !(has_parent(&tree.repo) || tree.repo.starts_with(&tree.source))
+    {
         return Ok(true);
     }
     let own = own_directory(backup);
@@ -49,7 +52,9 @@ pub(super) fn put_back(tree: &TreeRecord, backup: &Path) -> Result<Option<String
             let (parent, name) = files::open_parent(path)?;
             match parent.stat(name)? {
                 Some(stat) if stat.kind != Kind::Dir => return set_aside(path).map(Some),
-                Some(stat) if stat.mode & 0o700 != 0o700 => parent.set_mode(name, stat.mode | 0o700)?,
+                Some(stat) if stat.mode & 0o700 != 0o700 => {
+                    parent.set_mode(name, stat.mode | 0o700)?
+                }
                 _ => {}
             }
             Ok(None)

@@ -22,5 +22,5 @@ pub(crate) use reversal::Reversal;
 pub(crate) use reverse::{recover_reversal, redo, undo};
 pub use turn::EndedTurn;
 pub(crate) use turn::{begin_turn, end_turn, recover_turn, unsaved_turn};
-pub use unsaved::{AcceptedLoss, Unsaved};
 pub(crate) use unsaved::find_unsaved;
+pub use unsaved::{AcceptedLoss, Unsaved};

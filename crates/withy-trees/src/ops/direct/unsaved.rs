@@ -10,8 +10,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
 use crate::base::{
-    Action, Code, Context, Error, Flag, Home, IoContext, Result, ancestors, files,
-    hint,
+    Action, Code, Context, Error, Flag, Home, IoContext, Result, ancestors, files, hint,
 };
 use crate::inspect::direct::turn_log;
 use crate::isolation::backup::{self, Contents};

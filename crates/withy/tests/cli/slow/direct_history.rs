@@ -72,7 +72,8 @@ fn assert_survives(world: &World, checkout: &str, name: &str, options: &str, ste
     let before = world.sh_in(checkout, LOOK);
     let reflogs = world.sh_in(checkout, REFLOGS);
     let steps: String = steps.iter().map(|step| format!("({step}) &> /dev/null\n")).collect();
-    let script = format!("set +e; G=$(git rev-parse --path-format=absolute --git-common-dir)\n{steps}true");
+    let script =
+        format!("set +e; G=$(git rev-parse --path-format=absolute --git-common-dir)\n{steps}true");
     println!("{options}\n{script}");
     let options = format!("--direct --yes --repo $WORLD/{checkout} {options}");
     let options = options.replace("$WORLD/", &world.path("").to_string_lossy());
@@ -96,6 +97,14 @@ fn random_destruction_is_repaired_or_undone() {
             assert_survives(&world, "app", name, options, &Vec::from_iter(steps));
         }
     }
+}
+
+#[test]
+fn a_pack_that_the_job_has_made_and_cut_short_is_removed() {
+    let world = World::new();
+    world.sh(HISTORY);
+    let steps = ["git repack -ad", "chmod -R u+w $G; truncate -s 20 $G/objects/pack/*"];
+    assert_survives(&world, "app", "job", "", &steps);
 }
 
 #[test]
@@ -139,7 +148,10 @@ fn what_may_be_meant_is_named_and_waits_for_the_undo() {
     world.withy("apply here").ok();
     world.sh("git branch loose; git config user.name Mine");
     world.withy("apply here --undo").ok().says("left as it is now");
-    assert_eq!(world.sh("git log -1 --format=%s loose; git tag; git config user.name"), "base\ntag\nMine");
+    assert_eq!(
+        world.sh("git log -1 --format=%s loose; git tag; git config user.name"),
+        "base\ntag\nMine"
+    );
 }
 
 #[test]
@@ -160,7 +172,10 @@ fn a_source_that_is_a_linked_worktree_or_a_submodule_survives() {
     assert_survives(&world, "app/library", "inner", "--no-fence", &anew);
 
     let before = world.sh_in("app/library", LOOK);
-    world.job("outer", "--direct --yes", "rm -rf .git/modules || true").ok().says("modules/library");
+    world
+        .job("outer", "--direct --yes", "rm -rf .git/modules || true")
+        .ok()
+        .says("modules/library");
     assert_eq!(world.sh_in("app/library", LOOK), before);
     world.job("branch", "--direct --yes", "git -C library branch -D loose").ok();
     world.withy("apply branch --undo").ok();
@@ -171,7 +186,9 @@ fn a_source_that_is_a_linked_worktree_or_a_submodule_survives() {
 #[ignore = "needs git 2.45"]
 fn a_reftable_survives() {
     let world = World::new();
-    world.sh(&format!("rm -rf .git; git init -q --ref-format reftable; git add .; git commit -qm base; {HISTORY}"));
+    world.sh(&format!(
+        "rm -rf .git; git init -q --ref-format reftable; git add .; git commit -qm base; {HISTORY}"
+    ));
     assert_survives(&world, "app", "anew", "--no-fence", &["rm -rf .git; git init"]);
     assert_survives(&world, "app", "tables", "", &["rm $G/reftable/*.ref"]);
     let before = world.sh(LOOK);
@@ -226,5 +243,8 @@ fn a_source_that_the_user_moves_is_not_created_again() {
     world.held_at("go");
     world.sh("mv ../app ../moved");
     world.open_gate("go");
-    assert_eq!(world.sh_in("moved", "withy wait here &> /dev/null || ls -d ../[am]*[pd]"), "../moved");
+    assert_eq!(
+        world.sh_in("moved", "withy wait here &> /dev/null || ls -d ../[am]*[pd]"),
+        "../moved"
+    );
 }

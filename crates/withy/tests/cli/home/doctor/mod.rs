@@ -1,8 +1,8 @@
 //! `withy doctor`, and `show --recorded`.
 
-mod fence;
 mod background;
 mod database;
+mod fence;
 mod homes;
 mod sources;
 

@@ -20,7 +20,11 @@ fn a_runner_that_dies_at_any_point_loses_no_history() {
     for point in 1.. {
         let name = format!("job{point}");
         let script = format!("{DESTROY}; touch $WORLD/{name}");
-        crash_at(&world, &format!("run --direct --yes --no-fence --name {name} -- sh -c '{script}'"), point);
+        crash_at(
+            &world,
+            &format!("run --direct --yes --no-fence --name {name} -- sh -c '{script}'"),
+            point,
+        );
         world.await_quiet();
         let has_succeeded = world.states(&name).starts_with("succeeded");
         if world.path(&name).exists() {
