@@ -72,6 +72,7 @@ pub struct Git {
     objects: Option<PathBuf>,
     borrowed: Vec<PathBuf>,
     stand_ins: Option<PathBuf>,
+    pub(crate) excludes: Option<PathBuf>,
 }
 
 /// Results that all clones of a [`Git`] share.
@@ -97,6 +98,7 @@ impl Git {
             objects: None,
             borrowed: Vec::new(),
             stand_ins: None,
+            excludes: None,
         }
     }
 
@@ -110,7 +112,7 @@ impl Git {
 
     /// Runs git in the repository that it discovers from `dir`, if it trusts that.
     pub(crate) fn searching_from(&self, dir: &Path) -> Self {
-        Self { cwd: dir.into(), git_dir: None, work_tree: None, ..self.clone() }
+        Self { cwd: dir.into(), git_dir: None, work_tree: None, excludes: None, ..self.clone() }
     }
 
     /// Runs git in the git directory `git_dir`, for calls that need no files.
@@ -132,9 +134,22 @@ impl Git {
         Self { index: Some(index.into()), ..self.clone() }
     }
 
+    /// Also takes the patterns in `file` for ignore rules, in [`Self::status`] and
+    /// [`Self::ignored`]. They rank below `.gitignore`.
+    pub fn with_excludes(&self, file: &Path) -> Self {
+        Self { excludes: Some(file.into()), ..self.clone() }
+    }
+
     /// Writes new objects to the directory `scratch`, while reading those of `common_dir`.
     pub fn with_scratch_objects(&self, scratch: &Path, common_dir: &Path) -> Result<Self> {
-        let alternates = [&stand_in::quoted(&common_dir.join("objects"))[..], b"\n"].concat();
+        let real = common_dir.join("objects");
+        let plain = withy_os::raw::slashed(&real);
+        // Git LFS and other readers of this file understand no quotes.
+        let alternates = if plain.contains(&b'\n') {
+            [&stand_in::quoted(&real)[..], b"\n"].concat()
+        } else {
+            [&plain[..], b"\n"].concat()
+        };
         let file = scratch.join("info/alternates");
         // A directory that is reused may have another reader right now.
         if !withy_os::file::read(&file).is_ok_and(|present| present == alternates) {

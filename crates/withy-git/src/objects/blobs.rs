@@ -71,6 +71,11 @@ impl Git {
         self.find_pointers(objects, known, &[])
     }
 
+    /// Like [`Self::lfs_pointers`], for all of their history that no remote has.
+    pub fn unpushed_lfs_pointers(&self, objects: &[Object]) -> Result<BTreeSet<Oid>> {
+        self.find_pointers(objects, &[], &["--not", "--remotes"])
+    }
+
     fn find_pointers(
         &self,
         objects: &[Object],

@@ -1,8 +1,11 @@
 //! Taking objects over from an object directory that borrows from this repository.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use withy_os::Dir;
 
 use super::bundle::{HeaderCapture, revisions};
@@ -31,14 +34,8 @@ impl Git {
         owner: &str,
         (wanted, known): (&[Oid], &[Oid]),
     ) -> Result<bool> {
-        let place = common_dir.join("objects/pack");
-        let failed = |source| Error::Io { place: place.clone(), source };
-        let name = format!("{owner}-{}", withy_os::random_name(12).map_err(failed)?);
-        let [keep, pack] = ["keep", "pack"].map(|extension| format!("{name}.{extension}"));
-        let dir =
-            std::fs::create_dir_all(&place).and_then(|()| Dir::open(&place)).map_err(failed)?;
-        dir.create_file(keep.as_bytes(), 0o644).map_err(failed)?;
-        let mut file = dir.create_file(pack.as_bytes(), 0o444).map_err(failed)?;
+        let failed = |source| Error::Io { place: common_dir.into(), source };
+        let (pack, mut file) = create_pack(common_dir, owner, &["keep"]).map_err(failed)?;
         match self.write_own_objects(wanted, known, &mut file) {
             Err(Error::Failed { .. }) => return Ok(false),
             Err(error) => return Err(error),
@@ -46,7 +43,53 @@ impl Git {
             Ok(true) => withy_os::sync_file(&file).map_err(failed)?,
         }
         // This computes each id anew, so a damaged object cannot pass for a sound one.
-        repository.call("index-pack").arg(place.join(pack)).run().map(|_| true)
+        repository.call("index-pack").arg(pack).run().map(|_| true)
+    }
+
+    /// Copies `pack`, which a partial clone has fetched, into this repository at `common_dir`. It
+    /// stays a promisor pack, so what it refers to may be missing. A damaged one is left out.
+    pub fn import_promisor_pack(&self, common_dir: &Path, owner: &str, pack: &Path) -> Result<()> {
+        let copy = || {
+            let (path, mut file) = create_pack(common_dir, owner, &["keep", "promisor"])?;
+            io::copy(&mut withy_os::file::open(pack)?, &mut file)?;
+            withy_os::sync_file(&file).map(|()| path)
+        };
+        let copy = copy().map_err(|source| Error::Io { place: pack.into(), source })?;
+        self.call("index-pack").arg(copy).output().map(drop)
+    }
+
+    /// The commits that `wanted` reaches and `known` does not, if history ends at those in the file
+    /// `shallow`. Returns none if it is broken before that.
+    pub fn commits_down_to(
+        &self,
+        shallow: &Path,
+        wanted: &[Oid],
+        known: &[Oid],
+    ) -> Result<Vec<Oid>> {
+        let call = self.call("--no-replace-objects rev-list --ignore-missing --stdin");
+        let output = call.env("GIT_SHALLOW_FILE", shallow).input(revisions(wanted, known));
+        Ok(output.output()?.stdout.lines().filter_map(Oid::parse).collect())
+    }
+
+    /// Adds `commits` to those at which the history of the shallow repository `git_dir` ends.
+    pub fn add_shallow(git_dir: &Path, commits: &[Oid]) -> Result<()> {
+        let place = git_dir.join("shallow");
+        let add = || {
+            let dir = Dir::open(git_dir)?;
+            let mut lock = dir.create_file(b"shallow.lock", 0o644)?;
+            let mut write = || {
+                let present = withy_os::file::read(&place)?;
+                let new = commits.iter().map(|commit| commit.as_str().as_bytes());
+                let all: BTreeSet<_> = present.lines().chain(new).collect();
+                all.iter().try_for_each(|line| lock.write_all(&[line, &b"\n"[..]].concat()))?;
+                dir.replace(b"shallow.lock", &dir, b"shallow")
+            };
+            write().inspect_err(|_| drop(dir.remove_file(b"shallow.lock")))
+        };
+        if commits.is_empty() {
+            return Ok(());
+        }
+        add().map_err(|source| Error::Io { place, source })
     }
 
     /// Writes a pack without the borrowed objects. Returns whether it has any.
@@ -62,4 +105,17 @@ impl Git {
         call.input(revisions(wanted, known)).stream(&mut sink)?.success()?;
         Ok(sink.has_objects())
     }
+}
+
+/// Creates an empty pack of `owner`, and before it an empty file for each extension in `marks`.
+fn create_pack(common_dir: &Path, owner: &str, marks: &[&str]) -> io::Result<(PathBuf, File)> {
+    let place = common_dir.join("objects/pack");
+    std::fs::create_dir_all(&place)?;
+    let dir = Dir::open(&place)?;
+    let name = format!("{owner}-{}", withy_os::random_name(12)?);
+    for mark in marks {
+        dir.create_file(format!("{name}.{mark}").as_bytes(), 0o644)?;
+    }
+    let pack = format!("{name}.pack");
+    Ok((place.join(&pack), dir.create_file(pack.as_bytes(), 0o444)?))
 }

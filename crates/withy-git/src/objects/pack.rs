@@ -56,10 +56,13 @@ impl Git {
             names.retain(|name| name.starts_with(prefix.as_bytes()) && name.ends_with(b".keep"));
             for keep in names {
                 let stem = keep.strip_suffix(b"keep").unwrap_or_default();
-                let [index, pack] = [&b"idx"[..], b"pack"].map(|last| [stem, last].concat());
+                let [index, pack, promisor] =
+                    [&b"idx"[..], b"pack", b"promisor"].map(|last| [stem, last].concat());
                 // Git never saw a pack that has no index.
-                if dir.stat(&index)?.is_none() && dir.stat(&pack)?.is_some() {
-                    dir.remove_file(&pack)?;
+                for file in [pack, promisor] {
+                    if dir.stat(&index)?.is_none() && dir.stat(&file)?.is_some() {
+                        dir.remove_file(&file)?;
+                    }
                 }
                 dir.remove_file(&keep)?;
             }

@@ -17,7 +17,13 @@ impl Git {
             return Ok(HashSet::new());
         }
         let call = self.call("check-ignore --no-index -z --stdin").env("GIT_FLUSH", "0");
-        let output = call.input(input).ask()?.unwrap_or_default();
+        let mut output = call.input(&input[..]).ask()?.unwrap_or_default();
+        if let Some(file) = &self.excludes {
+            // Git reads only one such file, so the user's own takes a call of its own.
+            let call = self.call("--config-env=core.excludesFile=EXCLUDES check-ignore --no-index");
+            let call = call.args(["-z", "--stdin"]).env("EXCLUDES", file).env("GIT_FLUSH", "0");
+            output.extend(call.input(input).ask()?.unwrap_or_default());
+        }
         Ok(records(&output).filter_map(|path| path.strip_prefix(b"./")).map(Bytes::from).collect())
     }
 
@@ -45,11 +51,16 @@ impl Git {
         if paths.is_empty() || !self.config()?.filters().any(|name| name == b"lfs") {
             return Ok(HashSet::new());
         }
+        self.with_filter(paths, b"lfs")
+    }
+
+    /// The `paths` whose attributes name the filter `name`, whether or not it is configured.
+    pub fn with_filter(&self, paths: &[Bytes], name: &[u8]) -> Result<HashSet<Bytes>> {
         let input = terminated(paths.iter().map(|path| &path[..]));
         let output = self.call("check-attr -z --stdin filter").input(input).run()?;
         let fields: Vec<_> = output.split(|&byte| byte == 0).collect();
-        let in_lfs = fields.as_chunks().0.iter().filter(|[_, _, filter]| *filter == b"lfs");
-        Ok(in_lfs.map(|&[path, ..]| path.into()).collect())
+        let found = fields.as_chunks().0.iter().filter(|[_, _, filter]| *filter == name);
+        Ok(found.map(|&[path, ..]| path.into()).collect())
     }
 
     /// The tracked files that a checkout writes unchanged, except perhaps for line endings.

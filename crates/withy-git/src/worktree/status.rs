@@ -51,6 +51,14 @@ impl Git {
         let read_error = read_errors.find(|line| !line.contains_str("unable to access '/"));
         let mut status = parse(&output.stdout).ok_or(Error::Unreadable { command: "status" })?;
         status.read_error = read_error.map(|line| line.to_str_lossy().into_owned());
+        if self.excludes.is_some() {
+            let is_untracked = |dirty: &Dirty| {
+                matches!(dirty.worktree, Worktree::Untracked | Worktree::Repository)
+            };
+            let untracked = status.dirty.iter().filter(|dirty| is_untracked(dirty));
+            let ignored = self.ignored(untracked.map(|dirty| &dirty.path))?;
+            status.dirty.retain(|dirty| !is_untracked(dirty) || !ignored.contains(&dirty.path));
+        }
         Ok(status)
     }
 }

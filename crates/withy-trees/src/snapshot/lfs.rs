@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 use withy_git::{Git, Object, Oid};
 use withy_store::{Id, TreeRecord};
 
@@ -62,24 +63,63 @@ pub(crate) fn restore(
         return Ok(());
     }
     let storage = storage(git, repo)?;
-    let id = Id::random().cannot("make an id")?;
-    // Git LFS cleans up what a crash leaves in this directory.
-    let temporary = storage.join(format!("tmp/withy-{id}"));
-    for object in objects {
-        let path = place(&storage, &object.name);
-        if !files::exists(&path)? {
-            files::create_parent(&temporary)?;
-            files::create_parent(&path)?;
-            let write = || {
-                let file = withy_os::file::create(&temporary)?;
-                object_store.copy_to(object.digest, &file)?;
-                file.sync_all()?;
-                fs::rename(&temporary, &path)
-            };
-            write().inspect_err(|_| drop(fs::remove_file(&temporary))).at("restore", &path)?;
-        }
+    objects.iter().try_for_each(|object| {
+        add(&storage, &object.name, |file| object_store.copy_to(object.digest, file).map(|_| true))
+    })
+}
+
+/// Copies the content in the storage `from` that `to` lacks.
+pub(crate) fn copy_all(from: &Path, to: &Path) -> Result<()> {
+    let list = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten();
+    let entries = list(from.join("objects")).flat_map(|it| list(it.path()));
+    let mut names = entries
+        .flat_map(|it| list(it.path()))
+        .filter_map(|it| Oid::parse(withy_os::raw::bytes(&it.file_name())));
+    names.try_for_each(|name| copy(&name, from, to))
+}
+
+/// Copies the content called `name` from one storage to another, if it is there and undamaged.
+pub(crate) fn copy(name: &Oid, from: &Path, to: &Path) -> Result<()> {
+    let original = place(from, name);
+    if !original.symlink_metadata().is_ok_and(|it| it.is_file())
+        || withy_os::file::open(&original)
+            .is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied)
+    {
+        return Ok(());
     }
-    Ok(())
+    add(to, name, |mut file| {
+        let mut content = BufReader::with_capacity(64 << 10, withy_os::file::open(&original)?);
+        let mut hasher = Sha256::new();
+        while let chunk @ [_, ..] = content.fill_buf()? {
+            let length = chunk.len();
+            hasher.update(chunk);
+            file.write_all(chunk)?;
+            content.consume(length);
+        }
+        Ok(hasher.finalize()[..] == name.to_raw()[..])
+    })
+}
+
+/// Adds the content called `name` to `storage`, unless it is there. `fill` writes it, and returns
+/// whether it is sound.
+fn add(storage: &Path, name: &Oid, fill: impl Fn(&File) -> io::Result<bool>) -> Result<()> {
+    let path = place(storage, name);
+    if files::exists(&path)? {
+        return Ok(());
+    }
+    // Git LFS cleans up what a crash leaves in this directory.
+    let temporary = storage.join(format!("tmp/withy-{}", Id::random().cannot("make an id")?));
+    files::create_parent(&temporary)?;
+    files::create_parent(&path)?;
+    let write = || {
+        let file = withy_os::file::create(&temporary)?;
+        if !fill(&file)? {
+            return fs::remove_file(&temporary);
+        }
+        file.sync_all()?;
+        fs::rename(&temporary, &path)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&temporary))).at("write", &path)
 }
 
 /// The directory in which Git LFS keeps the content of `repo`.

@@ -19,7 +19,7 @@ use withy_store::{Proof, TreeRecord};
 
 use super::admin_dir::admin_path;
 use super::gitlink;
-use super::kept::private_dir;
+use super::kept::{KEPT_EXCLUDE, private_dir};
 use crate::base::{IoContext, Result};
 
 /// The two directories that hold a checkout's git data, as git names them. They are the same
@@ -96,7 +96,9 @@ impl GitData {
 
     /// Returns `git` set to work on the files in `work_tree`, whatever their `.git` says.
     pub(crate) fn git(&self, git: &Git, work_tree: &Path) -> Git {
-        git.in_worktree(&self.git_dir, work_tree)
+        let git = git.in_worktree(&self.git_dir, work_tree);
+        let excludes = self.git_dir.join(KEPT_EXCLUDE);
+        if excludes.is_file() { git.with_excludes(&excludes) } else { git }
     }
 
     /// Returns `git` set to read this checkout's objects, and to write new ones to `scratch`.

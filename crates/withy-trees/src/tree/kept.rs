@@ -7,9 +7,12 @@
 //! |---|---|
 //! | `kept.json` | [`Kept`] |
 //! | `refs.bundle` | The refs that are work, with their objects. `git fetch` reads it |
-//! | `files/` | Hooks and `info` files |
+//! | `files/` | Hooks, `info` files and recorded resolutions |
+//! | `lfs/` | The Git LFS content that the bundle's objects point to |
+//! | `worktrees/` | The admin directories of the worktrees that it has added |
 //! | `private` | While the tree has a private git directory, its path |
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -23,6 +26,10 @@ use crate::base::{Result, files};
 pub(crate) const KEPT_DIR: &str = "withy";
 pub(crate) const KEPT_BUNDLE: &str = "withy/refs.bundle";
 pub(crate) const KEPT_FILES: &str = "withy/files";
+/// The lines that were added to the repository's `info/exclude`.
+pub(crate) const KEPT_EXCLUDE: &str = "withy/files/info/exclude";
+pub(crate) const KEPT_LFS: &str = "withy/lfs";
+pub(crate) const KEPT_WORKTREES: &str = "withy/worktrees";
 pub(crate) const STASH: &[u8] = b"refs/stash";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +41,21 @@ pub(crate) struct Kept {
     pub(crate) config: Vec<KeptKey>,
     /// The commit whose history the bundle leaves out.
     pub(crate) base: Option<Oid>,
+    /// The commits at which a shallow fetch has cut the history of the bundle.
+    #[serde(default)]
+    pub(crate) shallow: Vec<Oid>,
+    #[serde(default)]
+    pub(crate) worktrees: Vec<KeptWorktree>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct KeptWorktree {
+    pub(crate) name: Bytes,
+    /// The branch that it was left on. Between turns, its HEAD is detached at `commit`.
+    pub(crate) branch: Option<Bytes>,
+    pub(crate) commit: Oid,
+    /// What its index, its reflog and any operation in progress name.
+    pub(crate) objects: Vec<Oid>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,13 +123,34 @@ impl Kept {
                 refs.extend(kept.target.object().map(|oid| (kept.name.clone(), oid.clone())));
             }
         }
+        for KeptWorktree { name, commit, .. } in &self.worktrees {
+            refs.push(([b"refs/worktrees/", &name[..]].concat().into(), commit.clone()));
+        }
         refs
+    }
+
+    /// Returns the objects that the bundle has, with all that they reach.
+    pub(crate) fn objects(&self) -> Vec<Oid> {
+        let of_worktrees =
+            self.worktrees.iter().flat_map(|it| it.objects.iter().chain([&it.commit]));
+        self.made().flat_map(KeptRef::entries).chain(of_worktrees.cloned()).collect()
+    }
+
+    /// Returns the filters that only the tree's settings define or change.
+    pub(crate) fn filters(&self) -> BTreeSet<&[u8]> {
+        let keys = self.config.iter().filter(|it| !it.values.is_empty());
+        let keys = keys.filter_map(|it| it.key.strip_prefix(b"filter.")?.rsplit_once_str("."));
+        keys.filter(|(_, key)| matches!(*key, b"clean" | b"process")).map(|it| it.0).collect()
     }
 
     /// Describes each piece of work, such as "the tag v1, at 0123456789".
     pub(crate) fn describe(&self) -> Vec<String> {
-        const KINDS: [(&str, &str); 3] =
-            [("refs/heads/", "branch"), ("refs/tags/", "tag"), ("refs/stashes/", "stash entry")];
+        const KINDS: [(&str, &str); 4] = [
+            ("refs/heads/", "branch"),
+            ("refs/tags/", "tag"),
+            ("refs/stashes/", "stash entry"),
+            ("refs/worktrees/", "worktree"),
+        ];
         let describe = |(name, oid): (Bytes, Oid)| {
             let known = KINDS.iter().find_map(|(prefix, kind)| {
                 Some((*kind, Bytes::from(name.strip_prefix(prefix.as_bytes())?)))

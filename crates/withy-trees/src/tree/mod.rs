@@ -40,8 +40,8 @@ pub(crate) use git_data::GitData;
 pub use git_data::InRepo;
 pub(crate) use hold::{hold, require_released};
 pub(crate) use kept::{
-    KEPT_BUNDLE, KEPT_DIR, KEPT_FILES, Kept, KeptHead, KeptKey, KeptRef, RefOrigin, STASH,
-    private_marker,
+    KEPT_BUNDLE, KEPT_DIR, KEPT_FILES, KEPT_LFS, KEPT_WORKTREES, Kept, KeptHead, KeptKey, KeptRef,
+    KeptWorktree, RefOrigin, STASH, private_marker,
 };
 pub use kind::{TreeKind, worktree_path};
 pub(crate) use kind::{no_tree_error, require_created, worktrees};

@@ -6,13 +6,13 @@ use std::io;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use withy_git::{Oid, RefTarget};
+use withy_git::{Oid, RefFormat, RefTarget};
 use withy_os::Dir;
 use withy_os::raw::Bytes;
 
 use super::objects::Mentioned;
 use super::site::{Site, Start};
-use super::{children, config, files, hooks, objects, refs};
+use super::{children, config, files, hooks, lfs, objects, refs, tables, worktrees};
 use crate::base::{Result, crash};
 use crate::snapshot::{Branch, write_reflog};
 use crate::tree::{Kept, KeptHead, KeptRef, RefOrigin, STASH, own_branch};
@@ -33,6 +33,7 @@ struct End {
     refs: refs::Outcome,
     files: files::Changes,
     mentioned: Mentioned,
+    worktrees: Vec<worktrees::Added>,
 }
 
 /// Gives the repository the tree's branch, and `admin` all else. If the private directory is
@@ -61,7 +62,7 @@ pub(super) fn write_back(
         Ok(Outcome { kept: before.clone(), notes: Vec::new(), loss })
     };
     let Some(start) = start else { return unchanged("the record of its start is lost".into()) };
-    let end = match End::read(site, admin, start, before) {
+    let mut end = match End::read(site, admin, start, before) {
         Ok(end) => end,
         Err(error) => return unchanged(format!("its git data cannot be read ({error})")),
     };
@@ -75,8 +76,16 @@ pub(super) fn write_back(
     let names = needed.iter().copied().chain(&in_refs).map(Oid::as_str);
     let mut names: BTreeSet<_> =
         names.chain(end.mentioned.elsewhere.iter().map(|it| &**it)).collect();
+    names.extend(end.worktrees.iter().flat_map(worktrees::Added::names));
     known.iter().for_each(|oid| _ = names.remove(oid.as_str()));
 
+    let made = end.refs.kept.iter().filter(|kept| kept.origin == RefOrigin::Made);
+    let of_worktrees = end.worktrees.iter().flat_map(worktrees::Added::needed);
+    let work = needed.iter().copied().chain(of_worktrees).cloned();
+    let work: Vec<_> = work.chain(made.flat_map(KeptRef::entries)).collect();
+    let shallow = objects::import_shallow(site, &work, &known)?;
+    objects::import_promised(site)?;
+    lfs::import(site)?;
     let mut whole = objects::import(site, &names, &known)?;
     whole.extend(known);
     crash::point("private.imported");
@@ -89,7 +98,9 @@ pub(super) fn write_back(
         kept.entries().iter().take(count).any(|entry| !whole.contains(entry))
     };
     let lost = end.refs.kept.iter().filter(|kept| kept.origin == RefOrigin::Made).filter(is_lost);
-    let lost: Vec<_> = lost.map(|kept| kept.name.to_string()).collect();
+    let mut lost: Vec<_> = lost.map(|kept| kept.name.to_string()).collect();
+    let broken = end.worktrees.iter().filter(|it| !it.needed().all(|oid| whole.contains(oid)));
+    lost.extend(broken.map(|it| it.checkout().display().to_string()));
     let with_whole_log =
         |kept: &KeptRef| KeptRef { log: whole_log(&kept.log, &whole), ..kept.clone() };
 
@@ -98,11 +109,22 @@ pub(super) fn write_back(
         head: kept_head,
         refs: end.refs.kept.iter().filter(|it| !is_lost(it)).map(with_whole_log).collect(),
         config: config::changes(site, start, before),
-        base: None,
+        worktrees: end.worktrees.iter().map(|it| it.to_kept(site, &whole)).collect(),
+        ..Kept::default()
     };
-    kept.base = (!kept.bundled().is_empty()).then(|| site.record.base.clone());
-    if !kept.made().eq(before.made()) || kept.base != before.base {
+    if !kept.bundled().is_empty() {
+        (kept.base, kept.shallow) = (Some(site.record.base.clone()), shallow);
+    }
+    if !kept.made().eq(before.made())
+        || kept.worktrees != before.worktrees
+        || kept.base != before.base
+    {
         objects::save_kept(site, admin, &kept)?;
+        lfs::save_kept(site, admin, &kept)?;
+    }
+    let mut losses = Vec::new();
+    if let Err(error) = worktrees::keep(site, admin, &end.worktrees) {
+        losses.push(format!("the worktrees that it has added cannot be kept ({error})"));
     }
     hooks::keep(site, &start.shared_files, admin)?;
     if kept != *before {
@@ -114,7 +136,11 @@ pub(super) fn write_back(
     if let (Some(own), Some(tip)) = (&end.refs.own, own_tip) {
         notes.extend(move_branch(&with_whole_log(own), tip)?);
     }
-    if head != start.head {
+    let has_tables = RefFormat::of(admin) == RefFormat::Tables && !end.files.is_empty();
+    if has_tables {
+        tables::bring_back(site, admin, &mut end.files, &whole)?;
+    }
+    if head != start.head || has_tables {
         site.git.in_git_dir(admin).set_head(&head)?;
     }
     crash::point("private.moved");
@@ -125,9 +151,12 @@ pub(super) fn write_back(
         Ok(())
     })?;
     crash::point("private.copied");
-    let loss = (!lost.is_empty())
-        .then(|| format!("objects of {} were deleted or never fetched", lost.join(", ")));
-    Ok(Outcome { kept, notes, loss })
+    if !lost.is_empty() {
+        losses.push(format!("objects of {} were deleted or never fetched", lost.join(", ")));
+    }
+    let inside = end.checkouts_inside(site).into_iter();
+    losses.extend(inside.map(|path| format!("the checkout {path} was made in its git directory")));
+    Ok(Outcome { kept, notes, loss: (!losses.is_empty()).then(|| losses.join("; ")) })
 }
 
 impl End {
@@ -142,10 +171,20 @@ impl End {
         refs.kept.retain(|kept| !children::is_shown(site, kept));
         Ok(Self {
             head: head.ok_or_else(|| io::Error::other("its HEAD is damaged"))?,
+            mentioned: objects::mentioned(site, admin, &site.git_dir, &files.written)?,
+            worktrees: worktrees::read(site, admin, &refs)?,
             refs,
-            mentioned: objects::mentioned(site, admin, &files.written)?,
             files,
         })
+    }
+
+    /// Returns the checkouts that would be deleted with the private git directory.
+    fn checkouts_inside(&self, site: &Site<'_>) -> BTreeSet<Bytes> {
+        let registered = self.worktrees.iter().map(worktrees::Added::checkout);
+        let inside = registered
+            .filter(|it| it.is_dir())
+            .filter_map(|it| it.strip_prefix(&site.git_dir).ok());
+        inside.map(Bytes::from).chain(self.files.checkouts.iter().cloned()).collect()
     }
 
     /// Returns the tree's HEAD. It is detached if the repository does not get its branch, on which

@@ -8,8 +8,8 @@ use withy_git::{ConfigScope, Setting};
 use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 
-use super::files;
 use super::site::{Site, Start};
+use super::{files, lfs};
 use crate::base::{IoContext, Result};
 use crate::snapshot::Digest;
 use crate::tree::{GitData, Kept, KeptKey};
@@ -17,7 +17,8 @@ use crate::tree::{GitData, Kept, KeptKey};
 const HOOKS_PATH: &str = "core.hookspath";
 
 /// These describe one git directory, so they pass neither into a private one nor out of it.
-const LAYOUT_KEYS: [&str; 3] = ["core.bare", "core.worktree", "extensions.refstorage"];
+const LAYOUT_KEYS: [&str; 4] =
+    ["core.bare", "core.worktree", "extensions.refstorage", lfs::STORAGE_KEY];
 
 type Values<'a> = BTreeMap<&'a Bytes, Vec<Option<Bytes>>>;
 
@@ -77,10 +78,15 @@ pub(super) fn changes(site: &Site<'_>, start: &Start, before: &Kept) -> Vec<Kept
 fn write_file(site: &Site<'_>, base: &[Setting], kept: &Kept) -> Result<Digest> {
     let is_replaced = |setting: &&Setting| kept.config.iter().any(|it| it.key == setting.key);
     let mut settings = vec![Setting::new("core.bare", &b"false"[..])];
+    // The user's own files may name one storage for all repositories.
+    settings.push(Setting::new(lfs::STORAGE_KEY, lfs::STORAGE.as_bytes()));
     settings.extend(base.iter().filter(|setting| !is_replaced(setting)).cloned());
     for KeptKey { key, values } in &kept.config {
         settings
             .extend(values.iter().map(|value| Setting { key: key.clone(), value: value.clone() }));
+    }
+    if kept.config.iter().any(|it| it.key.starts_with(b"extensions.")) {
+        settings.push(Setting::new("core.repositoryformatversion", &b"1"[..]));
     }
     let (file, text) = (site.git_dir.join("config"), Setting::to_text(&settings));
     withy_os::file::write(&file, &text).and_then(|()| Digest::of(&text[..])).at("write", &file)

@@ -2,11 +2,11 @@
 
 use std::io;
 
-use withy_git::{Head, RefTarget};
+use withy_git::{Head, RefFormat, RefTarget};
 use withy_os::Dir;
 
 use super::site::{Site, Start};
-use super::{config, files, hooks, objects, pins, refs};
+use super::{config, files, hooks, lfs, objects, pins, refs, tables, worktrees};
 use crate::base::{Code, Error, IoContext, Result, concurrently, crash};
 use crate::tree::{Kept, Owned, gitlink};
 
@@ -37,7 +37,11 @@ pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
             let mut refs = refs::of_source(site)?;
             let pins = pins::pin(site, &mut refs, &kept)?;
             crash::point("private.pinned");
-            Ok::<_, Error>((head, refs, pins, files::copy_own(&admin, site)?))
+            let mut own_files = files::copy_own(&admin, site)?;
+            if RefFormat::of(&admin) == RefFormat::Tables {
+                own_files.extend(tables::copy_in(site, &admin)?);
+            }
+            Ok::<_, Error>((head, refs, pins, own_files))
         },
     );
     let (settings, (Head { branch, commit }, refs, pins, own_files)) = (settings?, copied?);
@@ -56,16 +60,18 @@ pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
     let shared_files = hooks::copy_in(site, &hooks_dir, &admin)?;
     let trusted = settings.iter().map(|(_, setting)| setting);
     withy_git::Git::trust_only(&site.git_dir, &admin, trusted).at("write", &site.root)?;
-    let (settings, config) = config::write(site, &settings, &kept)?;
+    let (base_settings, config) = config::write(site, &settings, &kept)?;
     objects::load_kept(site, &admin)?;
     refs::write(site, &dir, &refs, &kept)?;
+    worktrees::copy_in(site, &admin, &kept)?;
+    lfs::lend(site, &admin, &settings, commit.as_ref(), &kept)?;
     let refs = refs.into_iter().collect();
     site.write_start(&Start {
         head,
         commit,
         refs,
         pins,
-        settings,
+        settings: base_settings,
         config,
         own_files,
         shared_files,

@@ -1,7 +1,7 @@
 //! Copying the files that a worktree has for itself, such as its index and the state of a rebase,
 //! into its private git directory and back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
@@ -62,7 +62,15 @@ pub(super) type Digests = Vec<(Bytes, Digest)>;
 /// The worktree's own files that differ from their copies at the start.
 pub(super) struct Changes {
     pub(super) written: Vec<Bytes>,
-    deleted: Vec<Bytes>,
+    pub(super) deleted: Vec<Bytes>,
+    /// The checkouts that were made inside the git directory. Their files are not among the above.
+    pub(super) checkouts: Vec<Bytes>,
+}
+
+impl Changes {
+    pub(super) fn is_empty(&self) -> bool {
+        self.written.is_empty() && self.deleted.is_empty()
+    }
 }
 
 /// Copies the worktree's own files from `admin` into the private git directory.
@@ -70,8 +78,7 @@ pub(super) fn copy_own(admin: &Path, site: &Site<'_>) -> Result<Digests> {
     let copy = |path: Bytes| {
         let to = site.git_dir.join(path.as_path());
         files::create_parent(&to)?;
-        let digest =
-            files::copy_with_time(&admin.join(path.as_path()), &to).and_then(|()| digest(&to));
+        let digest = copy_file(&admin.join(path.as_path()), &to).and_then(|()| digest(&to));
         Ok((path, digest.at("write", &to)?))
     };
     list_own(admin).at("read", admin)?.into_iter().map(copy).collect()
@@ -80,18 +87,55 @@ pub(super) fn copy_own(admin: &Path, site: &Site<'_>) -> Result<Digests> {
 pub(super) fn link_modules(admin: &Path, git_dir: &Dir) -> io::Result<()> {
     let modules = admin.join(MODULES);
     fs::create_dir_all(&modules)?;
+    unshare(&modules, &admin.join(KEPT_DIR))?;
     git_dir.link_dir(MODULES.as_bytes(), &modules)
+}
+
+/// Replaces each hard link below `root` with a copy, made in `scratch`. A local clone shares the
+/// files of its objects with the original, which a write to one of them would damage too.
+fn unshare(root: &Path, scratch: &Path) -> io::Result<()> {
+    let dir = Dir::open(root)?;
+    let temporary = scratch.join("incoming");
+    for (path, _) in list(root, |_| true)? {
+        if dir.stat_path(&path)?.is_some_and(|stat| stat.kind == Kind::File && stat.links > 1) {
+            let file = root.join(path.as_path());
+            fs::create_dir_all(scratch)?;
+            copy_file(&file, &temporary)?;
+            withy_os::sync_file(&withy_os::file::append(&temporary)?)?;
+            fs::rename(&temporary, &file)?;
+        }
+    }
+    Ok(())
+}
+
+/// Copies a file with its time and its mode, which keeps git-crypt's keys private.
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    files::copy_with_time(from, to)?;
+    let (dir, name) = files::open_parent(from)?;
+    let mode = dir.stat(name)?.ok_or(io::ErrorKind::NotFound)?.mode;
+    files::open_parent(to).and_then(|(dir, name)| dir.set_mode(name, mode | 0o600))
 }
 
 pub(super) fn changes(git_dir: &Path, start: &Digests) -> io::Result<Changes> {
     let mut before: BTreeMap<_, _> = start.iter().cloned().collect();
     let mut written = Vec::new();
-    for path in list_own(git_dir)? {
+    let mut own = list_own(git_dir)?;
+    let checkout = |path: &Bytes| {
+        let link = ancestors(path).find(|up| up.ends_with(b"/.git"))?;
+        Some(Bytes::from(split_path(link).0))
+    };
+    let checkouts: BTreeSet<_> = own.iter().filter_map(checkout).collect();
+    own.retain(|path| !checkouts.iter().any(|checkout| contains(checkout, path)));
+    for path in own {
         if before.remove(&path) != Some(digest(&git_dir.join(path.as_path()))?) {
             written.push(path);
         }
     }
-    Ok(Changes { written, deleted: before.into_keys().collect() })
+    Ok(Changes {
+        written,
+        deleted: before.into_keys().collect(),
+        checkouts: Vec::from_iter(checkouts),
+    })
 }
 
 /// Repeats `changes` in `admin`. Other files stay, since a git of the user's that began before the
@@ -117,7 +161,7 @@ pub(super) fn bring_back(
     for path in others.into_iter().chain(index) {
         let to = admin.join(path.as_path());
         files::create_parent(&to)?;
-        files::copy_with_time(&site.git_dir.join(path.as_path()), &temporary)
+        copy_file(&site.git_dir.join(path.as_path()), &temporary)
             .and_then(|()| edit(path, &temporary))
             .and_then(|()| fs::rename(&temporary, &to))
             .at("write", &to)?;
@@ -154,7 +198,7 @@ pub(super) fn list(root: &Path, enters: impl Fn(&[u8]) -> bool) -> io::Result<Ve
     Ok(found)
 }
 
-fn list_own(git_dir: &Path) -> io::Result<Vec<Bytes>> {
+pub(super) fn list_own(git_dir: &Path) -> io::Result<Vec<Bytes>> {
     let leads_to_own = |dir: &[u8]| {
         is_own(dir) || PATHS.iter().any(|&(path, is_own)| is_own && contains(dir, path.as_bytes()))
     };

@@ -1,6 +1,7 @@
 //! Copying the repository's hooks and `info` files into a private git directory, and keeping those
 //! that a job writes there.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -17,6 +18,11 @@ use crate::tree::KEPT_FILES;
 /// Other files that git reads from a repository.
 const SINGLE_FILES: [&str; 1] = ["shallow"];
 
+/// Of this file, only the added lines are kept, so that the repository's later ones count too.
+const EXCLUDE: &str = "info/exclude";
+/// The recorded resolutions of conflicts. That the directory exists turns `git rerere` on.
+const RESOLUTIONS: &str = "rr-cache";
+
 /// A file that is about to be written.
 struct Content {
     bytes: Vec<u8>,
@@ -28,7 +34,11 @@ pub(super) fn copy_in(site: &Site<'_>, hooks_dir: &Path, admin: &Path) -> Result
     let repo = &site.record.repo;
     let dir = Dir::open(&site.git_dir).at("open", &site.git_dir)?;
     let mut copied = Digests::new();
-    for (top, from) in [("hooks", hooks_dir), ("info", &repo.join("info"))] {
+    let (info, resolutions) = (repo.join("info"), repo.join(RESOLUTIONS));
+    if resolutions.is_dir() {
+        dir.create_path(RESOLUTIONS.as_bytes()).at("copy", &resolutions)?;
+    }
+    for (top, from) in [("hooks", hooks_dir), ("info", &info), (RESOLUTIONS, &resolutions)] {
         for (name, kind) in own::list(from, |_| true).at("read", from)? {
             let path = Bytes::from(top.as_bytes()).join(&name);
             let original = from.join(name.as_path());
@@ -53,20 +63,25 @@ pub(super) fn copy_in(site: &Site<'_>, hooks_dir: &Path, admin: &Path) -> Result
     let kept = admin.join(KEPT_FILES);
     for (path, _) in own::list(&kept, |_| true).at("read", &kept)? {
         let original = kept.join(path.as_path());
-        read(&original).and_then(|content| write(&dir, &path, &content)).at("copy", &original)?;
+        let mut content = read(&original).at("read", &original)?;
+        if &path[..] == EXCLUDE.as_bytes() {
+            content.bytes = [&users_excludes(site)[..], b"\n", &content.bytes].concat();
+        }
+        write(&dir, &path, &content).at("copy", &original)?;
     }
     Ok(copied)
 }
 
 /// Keeps the files of the private git directory that are not those of `copied`.
 pub(super) fn keep(site: &Site<'_>, copied: &Digests, admin: &Path) -> Result<()> {
-    let is_entered = |path: &[u8]| matches!(path, b"hooks" | b"info") || is_shared(path);
+    let is_entered =
+        |path: &[u8]| matches!(path, b"hooks" | b"info" | b"rr-cache") || is_shared(path);
     let kept = admin.join(KEPT_FILES);
     files::remove_dir_all(&kept)?;
     for (path, _) in own::list(&site.git_dir, is_entered).at("read", &site.git_dir)? {
         let file = site.git_dir.join(path.as_path());
         // A link to a script in the tree is a common way to install a hook.
-        let content = match file.read_link() {
+        let mut content = match file.read_link() {
             Ok(target) => {
                 let target = file.with_file_name("").join(target);
                 Content { bytes: forwarding_to(&target), mode: 0o755 }
@@ -75,6 +90,15 @@ pub(super) fn keep(site: &Site<'_>, copied: &Digests, admin: &Path) -> Result<()
             Err(_) => continue,
         };
         let digest = Digest::of(&content.bytes[..]).at("read", &file)?;
+        if &path[..] == EXCLUDE.as_bytes() {
+            let users = users_excludes(site);
+            let users: HashSet<_> = users.lines().collect();
+            let added = content.bytes.lines().filter(|it| !it.is_empty() && !users.contains(it));
+            content.bytes = added.flat_map(|line| [line, b"\n"].concat()).collect();
+            if content.bytes.is_empty() {
+                continue;
+            }
+        }
         if is_shared(&path) && !copied.contains(&(path.clone(), digest)) {
             withy_os::create_private_dir(&kept)
                 .and_then(|()| write(&Dir::open(&kept)?, &path, &content))
@@ -84,8 +108,12 @@ pub(super) fn keep(site: &Site<'_>, copied: &Digests, admin: &Path) -> Result<()
     Ok(())
 }
 
+fn users_excludes(site: &Site<'_>) -> Vec<u8> {
+    withy_os::file::read(site.record.repo.join(EXCLUDE)).unwrap_or_default()
+}
+
 fn is_shared(path: &[u8]) -> bool {
-    (path.starts_with(b"hooks/") || path.starts_with(b"info/"))
+    matches!(path.split_once_str("/"), Some((b"hooks" | b"info" | b"rr-cache", _)))
         && !own::is_own(path)
         && !path.ends_with(b".sample")
         // Git makes this list of refs anew.

@@ -23,6 +23,7 @@ mod midway;
 mod objects;
 mod pins;
 mod refs;
+mod shapes;
 mod site;
 
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ use crate::base::{Context, Home, Lease, Result, crash, format_list};
 use crate::tree::{
     GitData, KEPT_BUNDLE, Kept, Owned, admin_path, has_token, private_marker, worktree_path,
 };
+use shapes::{lfs, tables, worktrees};
 use site::Site;
 
 pub(crate) use children::show_branch_to_parent;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use withy_git::{Git, IndexFile, Oid};
 use withy_os::Dir;
 use withy_os::raw::Bytes;
@@ -12,7 +13,9 @@ use super::site::Site;
 use crate::base::{IoContext, Result, files};
 use crate::snapshot::backup::bundle_file;
 use crate::snapshot::ids_in_file;
-use crate::tree::{KEPT_BUNDLE, Kept, KeptRef};
+use crate::tree::{KEPT_BUNDLE, Kept};
+
+const SHALLOW: &str = "shallow";
 
 /// The objects that the tree's own files have come to name.
 #[derive(Debug, Default)]
@@ -41,6 +44,9 @@ pub(super) fn load_kept(site: &Site<'_>, admin: &Path) -> Result<()> {
         return Ok(());
     }
     git(site)?.unbundle(&bundle)?;
+    if files::exists(&site.git_dir.join(SHALLOW))? {
+        Git::add_shallow(&site.git_dir, &Kept::read(admin)?.shallow)?;
+    }
     // A job's `git gc` would drop those that it can borrow for now.
     let packs = site.git_dir.join("objects/pack");
     let keep = |dir: Dir| {
@@ -53,18 +59,23 @@ pub(super) fn load_kept(site: &Site<'_>, admin: &Path) -> Result<()> {
 
 /// Writes the bundle of `kept`, whose objects must be in the repository.
 pub(super) fn save_kept(site: &Site<'_>, admin: &Path, kept: &Kept) -> Result<()> {
-    let wanted: Vec<_> = kept.made().flat_map(KeptRef::entries).collect();
+    let wanted = kept.objects();
     let bundle = admin.join(KEPT_BUNDLE);
     bundle_file::write_with_refs(&site.git, &bundle, &kept.bundled(), &wanted, &site.record.base)
 }
 
-/// Finds the ids in the files that were `written`. Of an index, takes only those that the one in
+/// Finds the ids in the files that were `written` in `git_dir`. Of an index, takes only those that the one in
 /// `admin` lacks.
-pub(super) fn mentioned(site: &Site<'_>, admin: &Path, written: &[Bytes]) -> io::Result<Mentioned> {
+pub(super) fn mentioned(
+    site: &Site<'_>,
+    admin: &Path,
+    git_dir: &Path,
+    written: &[Bytes],
+) -> io::Result<Mentioned> {
     let sample = &site.record.base;
     let mut mentioned = Mentioned::default();
     for path in written {
-        let bytes = withy_os::file::read(site.git_dir.join(path.as_path()))?;
+        let bytes = withy_os::file::read(git_dir.join(path.as_path()))?;
         if &path[..] == b"index" || path.starts_with(b"sharedindex.") {
             let index = IndexFile::parse(&bytes, sample.raw_len())
                 .ok_or_else(|| io::Error::other("its index is damaged"))?;
@@ -77,7 +88,48 @@ pub(super) fn mentioned(site: &Site<'_>, admin: &Path, written: &[Bytes]) -> io:
             mentioned.elsewhere.extend(ids_in_file(path, &bytes, sample));
         }
     }
+    // The index of a partial clone may name files that were never fetched.
+    if !mentioned.in_index.is_empty() && !promisor_packs(&site.record.repo).is_empty() {
+        let in_index = std::mem::take(&mut mentioned.in_index);
+        mentioned.elsewhere.extend(in_index.iter().map(Oid::to_string));
+    }
     Ok(mentioned)
+}
+
+/// Gives a partial clone what was fetched from its remote. In an ordinary pack, these objects would
+/// need all those that they refer to.
+pub(super) fn import_promised(site: &Site<'_>) -> Result<()> {
+    let (repo, packs) = (&site.record.repo, promisor_packs(&site.git_dir));
+    if packs.is_empty() || !site.git.config()?.is_partial_clone() {
+        return Ok(());
+    }
+    let owner = pack_owner(site);
+    Ok(packs.iter().try_for_each(|pack| site.git.import_promisor_pack(repo, &owner, pack))?)
+}
+
+/// Returns the commits at which a shallow fetch has cut the history of `work`, and lets a shallow
+/// repository's history end there too. A repository with all its history never becomes shallow.
+pub(super) fn import_shallow(site: &Site<'_>, work: &[Oid], known: &[Oid]) -> Result<Vec<Oid>> {
+    let (repo, file) = (&site.record.repo, site.git_dir.join(SHALLOW));
+    if work.is_empty() || !files::exists(&repo.join(SHALLOW))? {
+        return Ok(Vec::new());
+    }
+    let listed = withy_os::file::read(&file).unwrap_or_default();
+    let listed: BTreeSet<_> = listed.lines().filter_map(Oid::parse).collect();
+    let git = git(site)?;
+    let mut ends = git.commits_down_to(&file, work, known)?;
+    ends.retain(|commit| listed.contains(commit));
+    let whole = with_history(&git, &ends, known)?;
+    let cut: Vec<_> = ends.iter().filter(|end| !whole.contains(end)).cloned().collect();
+    Git::add_shallow(repo, &cut)?;
+    Ok(ends)
+}
+
+fn promisor_packs(git_dir: &Path) -> Vec<PathBuf> {
+    let entries = git_dir.join("objects/pack").read_dir().into_iter().flatten().flatten();
+    let marks =
+        entries.map(|it| it.path()).filter(|it| it.extension() == Some("promisor".as_ref()));
+    marks.map(|mark| mark.with_extension("pack")).filter(|pack| pack.is_file()).collect()
 }
 
 /// Copies the objects called `names` into the repository, with all that they reach beyond `known`.

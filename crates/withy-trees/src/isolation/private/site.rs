@@ -10,9 +10,10 @@ use withy_os::{Dir, LogFailure};
 use withy_store::{Id, TreeRecord};
 
 use super::files::{Digests, MODULES};
+use super::worktrees;
 use crate::base::{Context, Home, IoContext, Lease, Result, crash, files};
 use crate::snapshot::Digest;
-use crate::tree::{KEPT_DIR, Owned, gitlink, private_marker};
+use crate::tree::{KEPT_DIR, KEPT_WORKTREES, Owned, admin_root, gitlink, private_marker};
 
 /// Of all that is in the site, a job can write only to this.
 const GIT_DIR: &str = "repo";
@@ -107,7 +108,8 @@ impl<'a> Site<'a> {
         withy_os::file::write(&marker, [raw::bytes(&self.git_dir), b"\n"].concat())
             .at("write", &marker)?;
         crash::point("private.marked");
-        gitlink::point_at(&self.record.path, &self.git_dir)
+        gitlink::point_at(&self.record.path, &self.git_dir)?;
+        worktrees::repoint(admin, &admin.join(KEPT_WORKTREES), &admin_root(&self.git_dir))
     }
 
     /// Makes the admin directory the tree's again. A `.git` that now leads elsewhere stays.
@@ -120,6 +122,7 @@ impl<'a> Site<'a> {
             gitlink::point_at(tree, &admin)?;
         }
         gitlink::remove_draft(&owned.dir).at("clean up", tree)?;
+        worktrees::repoint(&admin, &admin_root(&self.git_dir), &admin.join(KEPT_WORKTREES))?;
         crash::point("private.pointed-back");
         files::remove(&private_marker(&admin))?;
         // These stay unless they are empty.

@@ -10,8 +10,8 @@ use super::intent::{Fork, RestoreIntent};
 use crate::base::{IoContext, Result, files};
 use crate::snapshot::{self, Manifest, ObjectStore, SavedAdminDir};
 use crate::tree::{
-    LOCK_FILE, TOKEN_FILE, admin_path, admin_root, gitlink, hidden_admin_path, lock_reason,
-    own_branch,
+    KEPT_WORKTREES, LOCK_FILE, TOKEN_FILE, admin_path, admin_root, gitlink, hidden_admin_path,
+    lock_reason, own_branch,
 };
 
 /// Rewrites the links of a built tree. Idempotent. The caller holds the repository's worktree lock.
@@ -53,6 +53,13 @@ pub(super) fn relink(
             links.extend((admin != target).then_some((dir, admin)));
         } else if has_moved && dir.is_empty() {
             links.push((dir, new_admin.clone()));
+        } else if has_moved
+            && let Ok(added) = target.strip_prefix(&old_admin)
+            && added.parent() == Some(Path::new(KEPT_WORKTREES))
+            && built_admin.join(added).is_dir()
+        {
+            gitlink::point_back(&built_admin.join(added), &path)?;
+            links.push((dir, new_admin.join(added)));
         } else if has_moved
             && let Ok(module) = target.strip_prefix(&old_admin)
             && built_admin.join(module).join("config").is_file()

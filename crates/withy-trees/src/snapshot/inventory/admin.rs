@@ -11,7 +11,7 @@ use withy_os::{Dir, Kind, split_path};
 use super::tracked::Tracked;
 use crate::base::{Code, Error, IoContext, Result};
 use crate::snapshot::scan::{Scan, ScanOptions, StatCache};
-use crate::tree::{KEPT_DIR, Kept};
+use crate::tree::{KEPT_DIR, KEPT_WORKTREES, Kept};
 
 /// Git never abbreviates an id to fewer digits than this.
 const MIN_ID_LEN: usize = 4;
@@ -56,7 +56,12 @@ impl AdminDir {
             .filter(|entry| entry.stat.kind == Kind::File && !entry.path.starts_with(b"modules/"));
         for file in own {
             let place = path.join(file.path.as_path());
-            if file.path.strip_prefix(KEPT_DIR.as_bytes()).is_some_and(|it| it.starts_with(b"/")) {
+            let inner = file.path.as_path();
+            if inner.starts_with(KEPT_DIR) {
+                // The user may have committed in an added worktree since the bundle was written.
+                if inner.starts_with(KEPT_WORKTREES) && inner.ends_with("HEAD") {
+                    other_ids.extend(full_ids(&scan.read(file).at("read", &place)?, sample));
+                }
                 continue;
             }
             let bytes = scan.read(file).at("read", &place)?;

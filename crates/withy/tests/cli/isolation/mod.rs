@@ -3,4 +3,6 @@
 mod damage;
 mod during;
 mod kept;
+mod shapes;
+mod shapes_nested;
 mod turns;

@@ -1,0 +1,5 @@
+//! What only some repositories have.
+
+pub(super) mod lfs;
+pub(super) mod tables;
+pub(super) mod worktrees;
