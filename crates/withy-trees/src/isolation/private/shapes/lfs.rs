@@ -7,8 +7,8 @@ use std::path::Path;
 use withy_git::{ConfigScope, Oid, Setting};
 use withy_os::Dir;
 
-use crate::isolation::private::site::Site;
 use crate::base::{IoContext, Result, files};
+use crate::isolation::private::site::Site;
 use crate::snapshot::lfs;
 use crate::tree::{KEPT_LFS, Kept};
 

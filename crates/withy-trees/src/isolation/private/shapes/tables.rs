@@ -9,9 +9,9 @@ use withy_git::{Oid, RefFormat, RefTarget};
 use withy_os::Dir;
 use withy_os::raw::Bytes;
 
+use crate::base::{IoContext, Result, files};
 use crate::isolation::private::files::{self as own, Changes, Digests};
 use crate::isolation::private::site::Site;
-use crate::base::{IoContext, Result, files};
 use crate::snapshot::Digest;
 
 const HEAD_LOG: &str = "logs/HEAD";

@@ -12,10 +12,10 @@ use withy_git::{Oid, RefTarget};
 use withy_os::raw::Bytes;
 use withy_os::{Copier, Dir, Kind};
 
+use crate::base::{IoContext, Item, Result, copy, files};
 use crate::isolation::private::objects::{self, Mentioned};
 use crate::isolation::private::site::Site;
 use crate::isolation::private::{files as own, refs};
-use crate::base::{IoContext, Item, Result, copy, files};
 use crate::snapshot::{Scan, ScanOptions};
 use crate::tree::{KEPT_WORKTREES, Kept, KeptWorktree, admin_root, gitlink};
 
@@ -52,7 +52,11 @@ pub(in super::super) fn copy_in(site: &Site<'_>, admin: &Path, kept: &Kept) -> R
 }
 
 /// Reads the worktrees of the private git directory.
-pub(in super::super) fn read(site: &Site<'_>, admin: &Path, refs: &refs::Outcome) -> io::Result<Vec<Added>> {
+pub(in super::super) fn read(
+    site: &Site<'_>,
+    admin: &Path,
+    refs: &refs::Outcome,
+) -> io::Result<Vec<Added>> {
     let root = admin_root(&site.git_dir);
     let mut found = Vec::new();
     for name in names(&root)? {
