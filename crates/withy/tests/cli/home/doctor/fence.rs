@@ -43,8 +43,9 @@ fn slow_without_nesting_codex_works_unasked_and_gets_neither_the_network_nor_the
     let made = |job| world.sh_in_tree(job, "echo $(find . -name 'it-*' -printf '%P\\n' | sort)");
     let attempt = |verb, name| format!("{verb}: $WORLD/bin/try it-{name}\nSAY: done");
 
-    for agent in ["codex", "codex-exec"] {
-        let run = format!("run --agent {agent} --name {agent}");
+    for (agent, config) in [("exec", "[agents.codex]\nprotocol = 'codex-exec'"), ("codex", "")] {
+        world.configure(config);
+        let run = format!("run --agent codex --name {agent}");
         world.tell(&run, &attempt("RUN", "plain")).ok().says("sandboxes do not nest here");
         assert_eq!(made(agent), "it-plain");
     }
