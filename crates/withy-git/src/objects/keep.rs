@@ -181,7 +181,7 @@ fn update_refs(call: Call<'_>, script: String) -> Result<()> {
     if script.is_empty() { Ok(()) } else { call.input(script).run().map(drop) }
 }
 
-fn holder_commit(tree: &Oid, parents: &str) -> String {
+pub(super) fn holder_commit(tree: &Oid, parents: &str) -> String {
     // With a fixed date, it has the same id on every machine.
     let by = "Withy <withy@invalid> 1 +0000";
     format!("tree {tree}\n{parents}author {by}\ncommitter {by}\n\nKept by Withy\n")

@@ -4,8 +4,10 @@ pub(crate) mod blob_id;
 pub(crate) mod blobs;
 mod borrower;
 mod bundle;
+mod holder;
 pub(crate) mod keep;
 mod pack;
+mod small_packs;
 mod transfer;
 mod verify;
 

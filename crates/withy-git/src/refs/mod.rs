@@ -3,9 +3,11 @@
 pub(crate) mod files;
 pub(crate) mod history;
 pub(crate) mod list;
+pub(crate) mod loose;
 mod remote;
 pub(crate) mod repair;
 pub(crate) mod storage;
+mod table;
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};

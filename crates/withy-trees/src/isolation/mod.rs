@@ -6,6 +6,7 @@
 pub(crate) mod backup;
 mod fence;
 pub(crate) mod private;
+pub(crate) mod tips;
 mod watch;
 
 pub(crate) use fence::fence;

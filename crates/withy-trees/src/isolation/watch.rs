@@ -10,17 +10,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use withy_git::{Git, Head, Oid};
+use withy_git::{Git, Head, Oid, RefLines, RefTarget, is_ref_within};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure, Stat};
 use withy_store::{Id, TreeRecord};
 
-use crate::base::{Context, IoContext, Lease, Result, files, format_list, format_paths};
+use super::tips::{PinRequest, Tips, pack_owner};
+use crate::base::{Context, Home, IoContext, Lease, Result, files, format_list, format_paths};
 use crate::snapshot::backup::{Trunk, bundle_file};
 use crate::tree::{GitData, base_pin};
 
 const STASH: &str = "refs/stash";
-const WATCHED: &[&str] = &["refs/heads", STASH];
 /// The files of a record that hold git objects.
 pub(crate) const COMMITS: &str = "commits.bundle";
 const UNCOMMITTED: &str = "uncommitted.bundle";
@@ -29,16 +29,18 @@ const UNCOMMITTED: &str = "uncommitted.bundle";
 #[derive(Debug)]
 pub struct Watch {
     record: TreeRecord,
+    home: Home,
     git: Git,
     git_data: GitData,
     /// The directory with copies of its index and config, and a list of its refs.
     directory: PathBuf,
     pin_prefix: String,
+    pack_owner: String,
     pinned: BTreeSet<Oid>,
     /// The branches of trees, which are expected to move.
     of_trees: BTreeSet<String>,
     /// The tree branches that snapshots already hold, or that contain the user's uncommitted work.
-    unpinned_branches: BTreeSet<String>,
+    unpinned_branches: BTreeSet<Bytes>,
     before: Option<State>,
     /// The source's uncommitted files, if no fence protects them from the job.
     files: Option<BTreeMap<Bytes, Option<Stat>>>,
@@ -47,15 +49,9 @@ pub struct Watch {
 #[derive(Debug)]
 struct State {
     head: Head,
-    branches: BTreeMap<String, Oid>,
+    branches: RefLines,
     stashes: Vec<Oid>,
     config: Vec<u8>,
-}
-
-impl State {
-    fn commits(&self) -> impl Iterator<Item = &Oid> {
-        self.branches.values().chain(&self.stashes).chain(&self.head.commit)
-    }
 }
 
 /// Returns a watch that has not begun. A watch does not use the store, so it can run on another
@@ -70,12 +66,16 @@ pub(crate) fn watch(cx: &Context, lease: &Lease) -> Result<Watch> {
     let git = cx.git_for(lease).uncancellable().in_dir(&record.source);
     let registered = git.stood_in_for().map(|admin| GitData::of_admin_dir(&admin, &record.repo));
     Ok(Watch {
-        unpinned_branches: unpinned.map(|branch| format!("refs/heads/{branch}")).collect(),
+        unpinned_branches: unpinned
+            .map(|branch| format!("refs/heads/{branch}").into_bytes().into())
+            .collect(),
         of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
         git: git.past_stand_in(),
         git_data: registered.unwrap_or_else(|| GitData::of_source(&record)),
         directory: cx.home.data(&record.id).join(format!("before-{id}")),
         pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
+        pack_owner: pack_owner(format_args!("before-{id}")),
+        home: cx.home.clone(),
         pinned: BTreeSet::new(),
         before: None,
         files: None,
@@ -88,43 +88,43 @@ impl Watch {
     #[tracing::instrument(name = "begin_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub fn begin(&mut self) -> Result<()> {
         let base = &self.record.base;
-        let plain =
-            self.state_from_ref_files().filter(|state| state.commits().all(|it| it == base));
-        let state = plain.map_or_else(|| self.state(), Ok)?;
+        let state = self.state()?;
         let directory = &self.directory;
         let index = self.directory.join("index");
-        let refs = state.branches.iter().map(|(name, tip)| format!("{tip} {name}\n"));
         let stashes = state
             .stashes
             .iter()
             .enumerate()
             .map(|(number, oid)| format!("{oid} stash@{{{number}}}\n"));
         let head = state.head.commit.iter().map(|commit| format!("{commit} HEAD\n"));
+        let [head, stashes]: [String; 2] = [head.collect(), stashes.collect()];
         let write = || {
             withy_os::create_private_dir(directory)?;
             withy_os::file::write(
                 directory.join("refs"),
-                head.chain(refs).chain(stashes).collect::<String>(),
+                [head.as_bytes(), &state.branches.to_text(), stashes.as_bytes()].concat(),
             )?;
             withy_os::file::write(directory.join("config"), &state.config)?;
             files::if_present(files::copy_with_time(&self.git_data.index(), &index))
         };
         write().at("write", directory)?;
 
-        let mut tips = self.tips(&state);
+        let mut branches = self.branches_to_pin(&state);
+        let safe = self.is_base_pinned().then_some(base);
+        let head = Vec::from_iter(&state.head.commit);
+        let (prefix, owner) = (&self.pin_prefix, &self.pack_owner);
+        let request = PinRequest { cache: "branches", extra: &head, safe, prefix, owner };
+        self.pinned = self.source().pin(&mut branches, &request)?.pins;
+
         let committed =
             state.head.commit.as_ref().map(|head| self.git.tree_of(head)).transpose()?;
         let staged = self.staged(&index).filter(|staged| Some(staged) != committed.as_ref());
         let uncommitted: Vec<_> = state.stashes.iter().cloned().chain(staged).collect();
         if !uncommitted.is_empty() {
-            let known: Vec<_> = tips.iter().cloned().chain(committed).collect();
+            let known: Vec<_> =
+                self.pinned.iter().chain(safe).chain(head).cloned().chain(committed).collect();
             bundle_file::write(&self.git, &directory.join(UNCOMMITTED), &uncommitted, &known)?;
         }
-        if self.is_base_pinned() {
-            tips.remove(base);
-        }
-        self.git.pin_all_unsynced(&self.pin_prefix, &tips)?;
-        self.pinned = tips;
         self.before = Some(state);
         Ok(())
     }
@@ -154,10 +154,17 @@ impl Watch {
                 )
             }));
         }
-        let changes = self.before.as_ref().map(|before| self.changes_since(before)).transpose()?;
-        match changes.filter(|changes| !changes.is_empty()) {
-            Some(changes) => {
-                self.before.iter().try_for_each(|before| self.keep_objects(before))?;
+        let changed = match &self.before {
+            Some(before) => {
+                let now = self.state()?;
+                let changes = self.differences(before, &now)?;
+                (!changes.is_empty()).then_some((before, now, changes))
+            }
+            None => None,
+        };
+        match changed {
+            Some((before, now, changes)) => {
+                self.keep_objects(before, &now)?;
                 let heading = format!(
                     "the source's git data changed during the turn; {} has it as it was",
                     self.directory.display()
@@ -166,24 +173,31 @@ impl Watch {
             }
             None => files::remove_dir_all(&self.directory)?,
         }
+        self.source().release_packs(&self.pack_owner, &self.record.base)?;
         let pins = self.pinned.iter().map(|commit| format!("{}/{commit}", self.pin_prefix));
         self.git.drop_pins(&pins.collect::<Vec<_>>())?;
         Ok(notes)
     }
 
-    /// Returns the commits of `state` that need a pin.
-    fn tips(&self, state: &State) -> BTreeSet<Oid> {
-        let branches = state.branches.iter();
-        let branches = branches.filter(|(name, _)| !self.unpinned_branches.contains(*name));
-        branches.map(|(_, tip)| tip).chain(&state.head.commit).cloned().collect()
+    fn source(&self) -> Tips<'_> {
+        Tips { home: &self.home, git: &self.git, repo: &self.record.repo }
+    }
+
+    fn branches_to_pin(&self, state: &State) -> RefLines {
+        let mut branches = state.branches.clone();
+        branches.retain(|name, _| !self.unpinned_branches.contains(name));
+        branches
     }
 
     /// Saves the commits that the branches have left, and puts every object that the record names
     /// into the repository, where it lasts until git prunes it.
-    fn keep_objects(&self, before: &State) -> Result<()> {
-        let mut known = Trunk::of(&self.git)?.tips;
-        known.extend(self.tips(&self.state()?));
-        let wanted = self.git.present(&Vec::from_iter(self.tips(before)))?;
+    fn keep_objects(&self, before: &State, now: &State) -> Result<()> {
+        let (was, is) = (self.branches_to_pin(before), self.branches_to_pin(now));
+        let left = was.changed_since(&is).filter_map(|(_, target)| target.object().cloned());
+        let wanted = self.git.present(&Vec::from_iter(left.chain(before.head.commit.clone())))?;
+        let tips = is.iter().filter_map(|(_, value)| Oid::parse(value));
+        let mut known = self.git.present(&Vec::from_iter(tips.chain(now.head.commit.clone())))?;
+        known.extend(Trunk::of(&self.git, &self.record.repo)?.tips);
         bundle_file::write(&self.git, &self.directory.join(COMMITS), &wanted, &known)?;
         [COMMITS, UNCOMMITTED]
             .iter()
@@ -196,22 +210,14 @@ impl Watch {
         pins.is_some_and(|pins| pins.get(&name) == Some(&self.record.base))
     }
 
-    /// Reads the state from the ref files without running git. It may name missing commits.
-    fn state_from_ref_files(&self) -> Option<State> {
-        let files = self.git_data.ref_files()?;
-        self.state_with(files.refs_of(WATCHED)?, files.head()?).ok()
-    }
-
+    /// Reads the state, which may name missing commits.
     fn state(&self) -> Result<State> {
-        let refs: BTreeMap<_, _> = self.git.refs_of(WATCHED)?.into_iter().collect();
-        let is_known = |head: &Head| refs.values().any(|tip| Some(tip) == head.commit.as_ref());
-        let head = self.git_data.ref_files().and_then(|files| files.head()).filter(is_known);
-        self.state_with(refs, head.map_or_else(|| self.git.head(), Ok)?)
-    }
-
-    fn state_with(&self, mut branches: BTreeMap<String, Oid>, head: Head) -> Result<State> {
-        let stashes =
-            branches.remove(STASH).map(|_| self.git.stashes()).transpose()?.unwrap_or_default();
+        let mut branches = self.source().read()?;
+        let has_stash = branches.get(STASH.as_bytes()).is_some();
+        let stashes = if has_stash { self.git.stashes()? } else { Vec::new() };
+        branches.retain(|name, _| is_ref_within(name, b"refs/heads"));
+        let head = self.git_data.ref_files().and_then(|files| files.head());
+        let head = head.map_or_else(|| self.git.head(), Ok)?;
         let config = self.git_data.config();
         Ok(State {
             head,
@@ -219,13 +225,6 @@ impl Watch {
             stashes,
             config: withy_os::file::read(&config).at("read", &config)?,
         })
-    }
-
-    fn changes_since(&self, before: &State) -> Result<Vec<String>> {
-        match self.state_from_ref_files().map(|now| self.differences(before, &now)).transpose()? {
-            Some(changes) if changes.is_empty() => Ok(changes),
-            _ => self.differences(before, &self.state()?),
-        }
     }
 
     fn differences(&self, before: &State, now: &State) -> Result<Vec<String>> {
@@ -240,17 +239,19 @@ impl Watch {
                 before.head.branch.as_ref().map_or(commit.into(), Bytes::to_string)
             ));
         }
-        for name in before.branches.keys().chain(now.branches.keys()).collect::<BTreeSet<_>>() {
-            let short = name.strip_prefix("refs/heads/").unwrap_or(name);
-            changes.extend(match (before.branches.get(name), now.branches.get(name)) {
+        let (was, is) = (&before.branches, &now.branches);
+        let changed = was.changed_since(is).chain(is.changed_since(was));
+        for name in changed.map(|(name, _)| name).collect::<BTreeSet<_>>() {
+            let [was, is] = [was, is].map(|branches| branches.get(&name));
+            let name = name.to_string();
+            let short = name.strip_prefix("refs/heads/").unwrap_or(&name);
+            changes.extend(match (was.as_ref().map(describe), is.as_ref().map(describe)) {
                 _ if self.of_trees.contains(short) => None,
                 (None, _) if short.starts_with("withy/") || short.starts_with("withy-") => None,
-                (Some(was), None) => {
-                    Some(format!("the branch {short} was deleted, at {}", was.short()))
+                (Some(was), None) => Some(format!("the branch {short} was deleted, at {was}")),
+                (Some(was), Some(is)) => {
+                    Some(format!("the branch {short} moved from {was} to {is}"))
                 }
-                (Some(was), Some(is)) => (was != is).then(|| {
-                    format!("the branch {short} moved from {} to {}", was.short(), is.short())
-                }),
                 (None, _) => Some(format!("the branch {short} is new")),
             });
         }
@@ -299,5 +300,12 @@ impl Watch {
         let dir = Dir::open(&root).at("open", &root)?;
         let with_stat = |path: Bytes| (path.clone(), dir.stat_path(&path).ok().flatten());
         Ok(self.git.status()?.dirty.into_iter().map(|dirty| with_stat(dirty.path)).collect())
+    }
+}
+
+fn describe(target: &RefTarget) -> String {
+    match target {
+        RefTarget::Object(commit) => commit.short().into(),
+        RefTarget::Ref(name) => name.to_string(),
     }
 }

@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use withy_git::Oid;
+use withy_git::{Git, Oid};
 use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use super::leases;
 use crate::base::{Code, Context, Error, Home, Lease, Result, backup_request, crash, files, locks};
-use crate::isolation::COMMITS;
+use crate::isolation::{COMMITS, tips::pack_owner};
 use crate::ops::landing::objects;
 use crate::snapshot::backup::{self, Packer, Trunk, bundle_file};
 use crate::snapshot::{self, Backup, History, ObjectStore, PINS, Snapshot, pin_prefix};
@@ -174,7 +174,7 @@ fn save_leftover_pins(cx: &Context, lease: &Lease, record: &TreeRecord) -> Resul
             objects.push(oid.clone());
         }
     }
-    let mut known = Trunk::of(&git)?.tips;
+    let mut known = Trunk::of(&git, &record.repo)?.tips;
     known.extend(git.present(std::slice::from_ref(&record.base))?);
     for (group, (names, objects)) in groups {
         let path = match group {
@@ -186,6 +186,7 @@ fn save_leftover_pins(cx: &Context, lease: &Lease, record: &TreeRecord) -> Resul
             bundle_file::write(&git, &path, &objects, &known)?;
         }
         crash::point("backup.stray-saved");
+        Git::release_packs(&record.repo, &pack_owner(group))?;
         git.drop_pins(&names)?;
     }
     Ok(())

@@ -23,8 +23,10 @@ use std::path::Path;
 use corpus::Corpus;
 use volume::Volume;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 10] = [
     ("job", job::latency),
+    ("isolation", job::isolation::overhead),
+    ("refs", job::isolation::many_refs),
     ("flood", job::flood),
     ("convoy", convoy::run),
     ("queue", queue::run),

@@ -44,9 +44,7 @@ pub(super) fn bring_back(
     start: Option<&Start>,
     before: &Kept,
 ) -> Result<Outcome> {
-    write_back(site, admin, start, before, |own, tip| {
-        start.map_or(Ok(None), |start| move_own_branch(site, start, own, tip))
-    })
+    write_back(site, admin, start, before, |was, own, tip| move_own_branch(site, was, own, tip))
 }
 
 /// Like [`bring_back`], but leaves the tree's branch to `move_branch`, which may return a note.
@@ -55,7 +53,7 @@ pub(super) fn write_back(
     admin: &Path,
     start: Option<&Start>,
     before: &Kept,
-    move_branch: impl FnOnce(&KeptRef, &Oid) -> Result<Option<String>>,
+    move_branch: impl FnOnce(Option<&Oid>, &KeptRef, &Oid) -> Result<Option<String>>,
 ) -> Result<Outcome> {
     let unchanged = |why: String| {
         let loss = Some(format!("{why}, {UNCHANGED}"));
@@ -69,7 +67,7 @@ pub(super) fn write_back(
     let known: Vec<_> = start.commit.iter().chain([&site.record.base]).cloned().collect();
     let commit = end.refs.resolve(&end.head);
     let own_tip = end.refs.own.as_ref().and_then(|own| end.refs.resolve(&own.target));
-    let needed = commit.into_iter().chain(own_tip).chain(&end.mentioned.in_index);
+    let needed = commit.iter().chain(&own_tip).chain(&end.mentioned.in_index);
     let needed: Vec<_> = needed.filter(|oid| !known.contains(oid)).collect();
     let in_refs = end.refs.kept.iter().chain(&end.refs.own).flat_map(KeptRef::entries);
     let in_refs: Vec<_> = in_refs.collect();
@@ -133,8 +131,8 @@ pub(super) fn write_back(
     crash::point("private.kept");
 
     let mut notes = Vec::new();
-    if let (Some(own), Some(tip)) = (&end.refs.own, own_tip) {
-        notes.extend(move_branch(&with_whole_log(own), tip)?);
+    if let (Some(own), Some(tip)) = (&end.refs.own, &own_tip) {
+        notes.extend(move_branch(end.refs.own_was.as_ref(), &with_whole_log(own), tip)?);
     }
     let has_tables = RefFormat::of(admin) == RefFormat::Tables && !end.files.is_empty();
     if has_tables {
@@ -167,7 +165,7 @@ impl End {
         root.open_dir(name)?.descend(b"objects/info")?;
         let head = RefTarget::parse(&withy_os::file::read(site.git_dir.join("HEAD"))?);
         let files = files::changes(&site.git_dir, &start.own_files)?;
-        let mut refs = refs::read(site, start, before)?;
+        let mut refs = refs::read(site, before)?;
         refs.kept.retain(|kept| !children::is_shown(site, kept));
         Ok(Self {
             head: head.ok_or_else(|| io::Error::other("its HEAD is damaged"))?,
@@ -193,11 +191,11 @@ impl End {
         let RefTarget::Ref(branch) = &self.head else { return (self.head.clone(), None) };
         let commit = self.refs.resolve(&self.head);
         if Some(branch) == own_branch(&site.record).as_ref()
-            || (self.head == start.head && commit == start.commit.as_ref())
+            || (self.head == start.head && commit == start.commit)
         {
             return (self.head.clone(), None);
         }
-        let commit = commit.or(start.commit.as_ref()).unwrap_or(&site.record.base).clone();
+        let commit = commit.as_ref().or(start.commit.as_ref()).unwrap_or(&site.record.base).clone();
         (RefTarget::Object(commit.clone()), Some(KeptHead { branch: branch.clone(), commit }))
     }
 }
@@ -206,12 +204,11 @@ impl End {
 /// meanwhile.
 fn move_own_branch(
     site: &Site<'_>,
-    start: &Start,
+    was: Option<&Oid>,
     own: &KeptRef,
     tip: &Oid,
 ) -> Result<Option<String>> {
     let KeptRef { name, log, .. } = own;
-    let was = start.refs.iter().find(|it| it.0 == *name).and_then(|it| it.1.object());
     let mut note = None;
     let mut is_alone = true;
     if site.git.move_ref(name, was, Some(tip), "withy: end of a turn").is_err() {

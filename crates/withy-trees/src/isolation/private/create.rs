@@ -35,7 +35,7 @@ pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
             let head = owned.git_data.ref_files().and_then(|files| files.head());
             let head = head.map_or_else(|| in_tree.head(), Ok)?;
             let mut refs = refs::of_source(site)?;
-            let pins = pins::pin(site, &mut refs, &kept)?;
+            let pins = pins::pin(site, &dir, &mut refs, &kept)?;
             crash::point("private.pinned");
             let mut own_files = files::copy_own(&admin, site)?;
             if RefFormat::of(&admin) == RefFormat::Tables {
@@ -62,14 +62,12 @@ pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
     withy_git::Git::trust_only(&site.git_dir, &admin, trusted).at("write", &site.root)?;
     let (base_settings, config) = config::write(site, &settings, &kept)?;
     objects::load_kept(site, &admin)?;
-    refs::write(site, &dir, &refs, &kept)?;
+    refs::write(site, &dir, refs, &kept)?;
     worktrees::copy_in(site, &admin, &kept)?;
     lfs::lend(site, &admin, &settings, commit.as_ref(), &kept)?;
-    let refs = refs.into_iter().collect();
     site.write_start(&Start {
         head,
         commit,
-        refs,
         pins,
         settings: base_settings,
         config,

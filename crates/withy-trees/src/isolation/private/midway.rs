@@ -47,7 +47,7 @@ pub(crate) fn kept_work(cx: &Context, record: &TreeRecord) -> Vec<KeptWork> {
     let is_private = || GitData::of_tree(record, proof).is_private();
     let live = || {
         let site = Site::without_lease(cx, record.clone());
-        let found = refs::read(&site, &site.read_start()?, &stored()?);
+        let found = refs::read(&site, &stored()?);
         let mut refs = found.or_debug("cannot read a turn's refs")?.kept;
         refs.retain(|kept| !children::is_shown(&site, kept));
         is_private().then(|| Kept { refs, ..Kept::default() })
@@ -134,7 +134,7 @@ fn read_inventory(
     let index = own::digest(&owned.git_data.index()).ok();
     let mut branch = None;
     let outcome =
-        bring_back::write_back(site, &admin, Some(start), &Kept::read(&admin)?, |own, tip| {
+        bring_back::write_back(site, &admin, Some(start), &Kept::read(&admin)?, |_, own, tip| {
             let log = (!own.log.is_empty()).then(|| own.log.clone());
             branch = Some(Branch { name: own.name.clone(), tip: tip.clone(), log });
             Ok(None)

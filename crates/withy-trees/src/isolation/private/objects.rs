@@ -11,6 +11,7 @@ use withy_os::raw::Bytes;
 
 use super::site::Site;
 use crate::base::{IoContext, Result, files};
+use crate::isolation::tips::{TAG_PACK, pack_owner};
 use crate::snapshot::backup::bundle_file;
 use crate::snapshot::ids_in_file;
 use crate::tree::{KEPT_BUNDLE, Kept};
@@ -50,7 +51,8 @@ pub(super) fn load_kept(site: &Site<'_>, admin: &Path) -> Result<()> {
     // A job's `git gc` would drop those that it can borrow for now.
     let packs = site.git_dir.join("objects/pack");
     let keep = |dir: Dir| {
-        let names = dir.names()?;
+        let mut names = dir.names()?;
+        names.retain(|name| !name.starts_with(TAG_PACK.as_bytes()));
         let mut stems = names.iter().filter_map(|name| name.strip_suffix(b".pack"));
         stems.try_for_each(|stem| dir.create_file(&[stem, b".keep"].concat(), 0o644).map(drop))
     };
@@ -103,7 +105,7 @@ pub(super) fn import_promised(site: &Site<'_>) -> Result<()> {
     if packs.is_empty() || !site.git.config()?.is_partial_clone() {
         return Ok(());
     }
-    let owner = pack_owner(site);
+    let owner = pack_owner(&site.record.id);
     Ok(packs.iter().try_for_each(|pack| site.git.import_promisor_pack(repo, &owner, pack))?)
 }
 
@@ -146,7 +148,12 @@ pub(super) fn import(
     let found = git.look_up(&Vec::from_iter(names))?.into_iter().flatten();
     let mut wanted: Vec<_> = found.map(|object| object.oid).collect();
     let import = |wanted: &[Oid]| {
-        git.import_objects(&site.git, &site.record.repo, &pack_owner(site), (wanted, known))
+        git.import_objects(
+            &site.git,
+            &site.record.repo,
+            &pack_owner(&site.record.id),
+            (wanted, known),
+        )
     };
     if !import(&wanted)? {
         wanted = with_history(&git, &wanted, known)?;
@@ -159,7 +166,7 @@ pub(super) fn import(
 
 /// Lets `git gc` have the imported objects, to which refs now lead.
 pub(super) fn release(site: &Site<'_>) -> Result<()> {
-    Ok(Git::release_packs(&site.record.repo, &pack_owner(site))?)
+    site.tips().release_packs(&pack_owner(&site.record.id), &site.record.base)
 }
 
 /// Returns those of `wanted` whose history is whole, by bisection.
@@ -172,8 +179,4 @@ fn with_history(git: &Git, wanted: &[Oid], known: &[Oid]) -> Result<Vec<Oid>> {
     }
     let (first, second) = wanted.split_at(wanted.len() / 2);
     Ok([with_history(git, first, known)?, with_history(git, second, known)?].concat())
-}
-
-fn pack_owner(site: &Site<'_>) -> String {
-    format!("withy-turn-{}", site.record.id)
 }

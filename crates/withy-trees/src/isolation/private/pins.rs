@@ -1,30 +1,42 @@
 //! Keeping the objects that a private git directory borrows, even if the user deletes their refs
 //! and runs `git gc`.
 
-use std::collections::BTreeSet;
+use withy_git::{Oid, RefLines};
+use withy_os::Dir;
 
-use withy_git::{Oid, RefList, RefTarget};
-
+use super::files;
 use super::site::{Site, Start};
-use crate::base::Result;
+use crate::base::{IoContext, Result};
+use crate::isolation::tips::{PinRequest, pack_owner};
 use crate::tree::{Kept, RefOrigin};
 
-/// Pins what `refs` point at, and what earlier turns have fetched. Drops those of `refs` whose
-/// objects are missing.
-pub(super) fn pin(site: &Site<'_>, refs: &mut RefList, kept: &Kept) -> Result<Vec<Oid>> {
-    // The base has a pin already.
-    let base = &site.record.base;
+/// Keeps what `refs` point at, and what earlier turns have fetched. Drops those of `refs` whose
+/// objects are missing. Returns the objects that have a pin.
+pub(super) fn pin(
+    site: &Site<'_>,
+    dir: &Dir,
+    refs: &mut RefLines,
+    kept: &Kept,
+) -> Result<Vec<Oid>> {
     let fetched = kept.refs.iter().filter(|kept| kept.origin != RefOrigin::Made);
-    let tips: BTreeSet<_> =
-        refs.values().chain(fetched.map(|it| &it.target)).filter_map(RefTarget::object).collect();
-    let tips: Vec<_> = tips.into_iter().filter(|tip| *tip != base).cloned().collect();
-    if tips.is_empty() {
-        return Ok(tips);
+    let fetched: Vec<_> = fetched.filter_map(|kept| kept.target.object()).collect();
+    let request = PinRequest {
+        cache: "all",
+        extra: &fetched,
+        safe: Some(&site.record.base),
+        prefix: &prefix(site),
+        owner: &pack_owner(&site.record.id),
+    };
+    let pinned = site.tips().pin(refs, &request)?;
+    for (name, content) in &pinned.tag_files {
+        let path = [b"objects/pack/", &name[..]].concat();
+        // A job's `git gc` would drop the tags that it can borrow for now.
+        let keep = path.strip_suffix(b".pack").map(|stem| [stem, b".keep"].concat());
+        files::write(dir, &path, content)
+            .and_then(|()| keep.map_or(Ok(()), |keep| files::write(dir, &keep, b"")))
+            .at("write", &site.git_dir)?;
     }
-    let present = BTreeSet::from_iter(site.git.present(&tips)?);
-    refs.retain(|_, target| target.object().is_none_or(|it| it == base || present.contains(it)));
-    site.git.pin_all_unsynced(&prefix(site), &present)?;
-    Ok(present.into_iter().collect())
+    Ok(pinned.pins.into_iter().collect())
 }
 
 pub(super) fn release(site: &Site<'_>, start: Option<&Start>) -> Result<()> {

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid, RefTarget, Setting};
-use withy_os::raw::{self, Bytes};
+use withy_os::raw;
 use withy_os::{Dir, LogFailure};
 use withy_store::{Id, TreeRecord};
 
 use super::files::{Digests, MODULES};
 use super::worktrees;
 use crate::base::{Context, Home, IoContext, Lease, Result, crash, files};
+use crate::isolation::tips::{TAG_PACK, Tips};
 use crate::snapshot::Digest;
 use crate::tree::{KEPT_DIR, KEPT_WORKTREES, Owned, admin_root, gitlink, private_marker};
 
@@ -37,8 +38,6 @@ pub(super) struct Start {
     /// The tree's HEAD, as its admin directory has it.
     pub(super) head: RefTarget,
     pub(super) commit: Option<Oid>,
-    /// The repository's own refs.
-    pub(super) refs: Vec<(Bytes, RefTarget)>,
     pub(super) pins: Vec<Oid>,
     /// The repository's settings, and the config file that has the kept ones too.
     pub(super) settings: Vec<Setting>,
@@ -90,6 +89,10 @@ impl<'a> Site<'a> {
         }
     }
 
+    pub(super) fn tips(&self) -> Tips<'_> {
+        Tips { home: self.home, git: &self.git, repo: &self.record.repo }
+    }
+
     pub(super) fn write_start(&self, start: &Start) -> Result<()> {
         let path = self.root.join(START);
         let text = serde_json::to_vec(start).map_err(Into::into);
@@ -135,7 +138,9 @@ impl<'a> Site<'a> {
         let look = || {
             let objects = Dir::open(&self.git_dir)?.descend(b"objects")?;
             let has_loose = objects.names()?.iter().any(|name| name.len() == 2);
-            std::io::Result::Ok(has_loose || !objects.descend(b"pack")?.names()?.is_empty())
+            let packs = objects.descend(b"pack")?.names()?;
+            let has_pack = packs.iter().any(|name| !name.starts_with(TAG_PACK.as_bytes()));
+            std::io::Result::Ok(has_loose || has_pack)
         };
         look().unwrap_or(true)
     }

@@ -16,6 +16,7 @@ use super::trash::empty_trash;
 use crate::base::{Code, Context, Error, Home, Lease, Result, Settings, journal};
 use crate::inspect::{self, Expected};
 use crate::isolation::backup::sweep_copies;
+use crate::isolation::tips;
 use crate::ops::kind::operations;
 use crate::ops::remove::trash::empty_trash_of;
 use crate::ops::remove::{self, RemoveOptions, remove_for};
@@ -105,6 +106,7 @@ fn collect_among(cx: &Context, act: bool, expected: &Expected) -> Result<Collect
     if act {
         collection.errors.extend(complete_backups(cx)?);
         collection.errors.extend(sweep_copies(cx).err());
+        collection.errors.extend(tips::sweep(&cx.home).err());
         match sweep_objects(cx) {
             Ok(bytes) => collection.swept_bytes = bytes,
             Err(error) => collection.errors.push(error.during("no content was deleted")),

@@ -42,7 +42,7 @@ pub(super) fn register(
     git.pin_and_branch(&base_pin(&record.id), branch, &record.base).inspect_err(|_| {
         fs::remove_dir(&record.path).or_warn("cannot remove the tree's empty directory");
     })?;
-    if record.carried || !is_at_users_head(record) {
+    if record.carried || !is_at_users_head(&git, record) {
         Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
     }
     crash::point("create.pinned");
@@ -69,10 +69,10 @@ pub(crate) fn recover(cx: &Context, record: &TreeRecord, token: &str) -> Result<
 }
 
 /// Returns whether the base is the tip of the user's current branch, and so has no carried changes.
-/// This is the common case, and needs no git call.
-fn is_at_users_head(record: &TreeRecord) -> bool {
+/// This is the common case, and needs no search through all the refs.
+fn is_at_users_head(git: &Git, record: &TreeRecord) -> bool {
     let head = GitData::of_source(record).ref_files().and_then(|files| files.head());
-    head.is_some_and(|head| {
+    head.or_else(|| git.head().or_debug("cannot read the source's HEAD")).is_some_and(|head| {
         head.commit.as_ref() == Some(&record.base)
             && head.branch.is_some_and(|branch| !branch.starts_with(b"refs/heads/withy"))
     })

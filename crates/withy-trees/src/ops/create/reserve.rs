@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_git::{Git, Oid, Repository};
+use withy_git::{Git, LooseRefs, Oid, Repository};
 use withy_store::{Id, Store, TreeRecord};
 
 use super::request::NewTree;
@@ -24,23 +24,26 @@ pub struct RepoLayout {
 pub(crate) fn repo_layout(cx: &Context, repository: &Repository) -> Result<RepoLayout> {
     let directory = trees_dir_for(cx, repository)?;
     let repo = &repository.common_dir;
-    let refs =
-        match GitData::of_repository(repo).ref_files().and_then(|it| it.refs_of(&["refs/heads"])) {
-            Some(refs) => refs.into_iter().collect(),
-            None => {
-                let git = cx.git.in_git_dir(repo);
-                if let Some(place) = git.outside_ref_storage()? {
-                    let message = format!(
-                        "{} keeps its refs in {place}, where no snapshot would save a tree's own",
-                        repository.root().display()
-                    );
-                    return Err(Error::refused(Code::RefStorage, message)
-                        .hint("use a clone that has its refs in its git directory"));
-                }
-                git.refs("refs/heads")?
-            }
-        };
-    let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
+    let git = cx.git.in_git_dir(repo);
+    if GitData::of_repository(repo).ref_files().is_none()
+        && let Some(place) = git.outside_ref_storage()?
+    {
+        let message = format!(
+            "{} keeps its refs in {place}, where no snapshot would save a tree's own",
+            repository.root().display()
+        );
+        return Err(Error::refused(Code::RefStorage, message)
+            .hint("use a clone that has its refs in its git directory"));
+    }
+    // No other branch can clash with that of a tree.
+    const START: &[u8] = b"refs/heads/withy";
+    let wants = |name: &[u8]| {
+        name == b"refs/heads"
+            || name.get(..START.len()).is_some_and(|start| start.eq_ignore_ascii_case(START))
+    };
+    let refs = git.read_refs(repo, &wants, &mut LooseRefs::default())?;
+    let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix(b"refs/heads/"));
+    let branches = branches.map(String::from_utf8_lossy);
     Ok(RepoLayout { directory, branches: branches.map(String::from).collect() })
 }
 

@@ -218,7 +218,7 @@ impl Packer<'_> {
     }
 
     fn trunk<'t>(&self, known: &'t mut Option<Trunk>) -> Result<&'t Trunk> {
-        let trunk = known.take().map_or_else(|| Trunk::of(self.git), Ok)?;
+        let trunk = known.take().map_or_else(|| Trunk::of(self.git, &self.record.repo), Ok)?;
         Ok(known.insert(trunk))
     }
 

@@ -3,6 +3,7 @@
 mod damage;
 mod during;
 mod kept;
+mod many_refs;
 mod shapes;
 mod shapes_nested;
 mod turns;

@@ -65,7 +65,7 @@ pub(in super::super) fn read(
         else {
             continue;
         };
-        let commit = refs.resolve(&head).cloned();
+        let commit = refs.resolve(&head);
         let mentioned = objects::mentioned(site, admin, &place, &own::list_own(&place)?)?;
         let branch = if let RefTarget::Ref(branch) = head { Some(branch) } else { None };
         found.push(Added { name, checkout, branch, commit, mentioned });

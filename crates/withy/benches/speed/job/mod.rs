@@ -1,5 +1,7 @@
 //! Command jobs in a small repository.
 
+pub(crate) mod isolation;
+
 use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
