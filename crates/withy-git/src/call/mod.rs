@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use tracing::field::Empty;
-use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session};
+use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session, raw};
 
 use crate::call::environment::environment_for_git;
-use crate::{Error, Resolved, Result};
+use crate::{Error, Resolved, Result, Setting};
 
 /// Settings that keep other programs out of Withy's calls, and make git look at every file.
 const SETTINGS: &[&str] = &[
@@ -72,7 +72,9 @@ pub struct Git {
     objects: Option<PathBuf>,
     borrowed: Vec<PathBuf>,
     stand_ins: Option<PathBuf>,
-    pub(crate) excludes: Option<PathBuf>,
+    pub(crate) excludes: Vec<PathBuf>,
+    /// What [`Self::status`] uses in place of the settings of submodules.
+    pub(crate) overrides: Vec<Setting>,
 }
 
 /// Results that all clones of a [`Git`] share.
@@ -98,7 +100,8 @@ impl Git {
             objects: None,
             borrowed: Vec::new(),
             stand_ins: None,
-            excludes: None,
+            excludes: Vec::new(),
+            overrides: Vec::new(),
         }
     }
 
@@ -112,7 +115,7 @@ impl Git {
 
     /// Runs git in the repository that it discovers from `dir`, if it trusts that.
     pub(crate) fn searching_from(&self, dir: &Path) -> Self {
-        Self { cwd: dir.into(), git_dir: None, work_tree: None, excludes: None, ..self.clone() }
+        Self { cwd: dir.into(), git_dir: None, work_tree: None, excludes: Vec::new(), ..self.clone() }
     }
 
     /// Runs git in the git directory `git_dir`, for calls that need no files.
@@ -129,15 +132,30 @@ impl Git {
         }
     }
 
+    /// Runs git in the submodule at `path`, as git itself does.
+    pub(crate) fn in_submodule(&self, path: &Path) -> Self {
+        Self { index: None, objects: None, ..self.in_worktree(&path.join(".git"), path) }
+    }
+
     /// Uses the index file `index` in place of the real one.
     pub fn with_index(&self, index: &Path) -> Self {
         Self { index: Some(index.into()), ..self.clone() }
     }
 
-    /// Also takes the patterns in `file` for ignore rules, in [`Self::status`] and
-    /// [`Self::ignored`]. They rank below `.gitignore`.
-    pub fn with_excludes(&self, file: &Path) -> Self {
-        Self { excludes: Some(file.into()), ..self.clone() }
+    /// Also takes the patterns in `file`, if it exists, for ignore rules in [`Self::status`] and
+    /// [`Self::ignored`]. They rank below `.gitignore`. The path may be as in a config file.
+    pub fn with_excludes(mut self, file: &Path) -> Self {
+        let file = self.resolve_path(file);
+        self.excludes.extend(file.is_file().then_some(file));
+        self
+    }
+
+    /// Returns what `path` means in a config file.
+    pub(crate) fn resolve_path(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix("~").ok().zip(self.home()) {
+            Some((rest, home)) => Path::new(home).join(rest),
+            None => self.cwd.join(path),
+        }
     }
 
     /// Writes new objects to the directory `scratch`, while reading those of `common_dir`.
@@ -220,7 +238,18 @@ impl Git {
 
     /// Starts to build a call. `words` are the subcommand and its fixed options.
     pub(crate) fn call(&self, words: &str) -> Call<'_> {
+        self.call_with(&[], words)
+    }
+
+    /// Like [`Self::call`], with `settings` that outrank those of all files.
+    pub(crate) fn call_with(&self, settings: &[Setting], words: &str) -> Call<'_> {
         let mut command = self.command();
+        // With `-c`, a key could not have `=` in it.
+        for (number, Setting { key, value }) in settings.iter().enumerate() {
+            let name = format!("WITHY_SETTING_{number}");
+            command.arg(raw::path(&[b"--config-env=", &key[..], b"=", name.as_bytes()].concat()));
+            command.env(name, raw::path(value.as_deref().unwrap_or(b"true")));
+        }
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
         Call::new(self, command, Session::NoTerminal, words)

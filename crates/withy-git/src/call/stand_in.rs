@@ -3,7 +3,8 @@
 //!
 //! Its config and hooks name programs, so no call may use them. Beside it is a directory with those
 //! of the real repository, which each call gets as `GIT_COMMON_DIR`. Git still finds HEAD, the index
-//! and all refs from `GIT_DIR`. New objects go to the real repository.
+//! and all refs from `GIT_DIR`, since its ref stores ignore that variable (`get_common_dir_noenv`).
+//! New objects go to the real repository.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -36,7 +36,7 @@ pub type IndexEdit<'a> = (&'a [u8], Option<&'a Entry>);
 impl Git {
     /// The entries with the assume-unchanged or the skip-worktree flag.
     pub fn hidden_entries(&self) -> Result<Vec<HiddenEntry>> {
-        if self.other_index().is_some_and(hides_nothing) {
+        if self.is_certain(|index| !index.has_hidden) {
             return Ok(Vec::new());
         }
         let output = self.call("ls-files -v -z").run()?;
@@ -124,6 +124,25 @@ impl Git {
         entries.ok_or(Error::Unreadable { command: "ls-files" })
     }
 
+    /// The paths at which the index has a submodule.
+    pub(crate) fn submodule_paths(&self) -> Result<Vec<Bytes>> {
+        if self.is_certain(|index| index.files.iter().all(|file| file.object.is_some())) {
+            return Ok(Vec::new());
+        }
+        let entries = self.index_entries()?.into_iter();
+        Ok(entries.filter(|(_, entry)| entry.is_submodule()).map(|(path, _)| path).collect())
+    }
+
+    /// Whether `claim` is known to hold for the index, without a call to git.
+    fn is_certain(&self, claim: impl Fn(&IndexFile<'_>) -> bool) -> bool {
+        let Some(file) = self.other_index() else { return false };
+        let bytes = withy_os::file::read(file).unwrap_or_default();
+        // The file does not state the length of its ids, so this must hold for both lengths.
+        let readings = [20, 32].map(|id_len| IndexFile::parse(&bytes, id_len));
+        readings.iter().any(Option::is_some)
+            && readings.iter().flatten().all(|index| !index.is_partial && claim(index))
+    }
+
     /// Whether the index holds exactly the files of `commit`.
     pub fn index_matches(&self, commit: &Oid) -> Result<bool> {
         let call = self.call("diff-index --cached --quiet --ignore-submodules=none");
@@ -181,13 +200,4 @@ impl Git {
         let message = output.stderr.lines().find_map(|line| line.strip_prefix(b"error: "));
         Ok(message.map(|line| line.to_str_lossy().into_owned()))
     }
-}
-
-/// Whether the index `file` certainly has no assume-unchanged or skip-worktree entry.
-fn hides_nothing(file: &Path) -> bool {
-    let bytes = withy_os::file::read(file).unwrap_or_default();
-    // The file does not state the length of its ids, so this must hold for both lengths.
-    let readings = [20, 32].map(|id_len| IndexFile::parse(&bytes, id_len));
-    readings.iter().any(Option::is_some)
-        && readings.iter().flatten().all(|index| !index.is_partial && !index.has_hidden)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use withy_os::raw::Bytes;
 
 use crate::call::{records, terminated};
-use crate::{Git, Result};
+use crate::{Git, Result, Setting};
 
 impl Git {
     /// The `paths` that match the ignore rules, tracked or not.
@@ -16,13 +16,15 @@ impl Git {
         if input.is_empty() {
             return Ok(HashSet::new());
         }
-        let call = self.call("check-ignore --no-index -z --stdin").env("GIT_FLUSH", "0");
-        let mut output = call.input(&input[..]).ask()?.unwrap_or_default();
-        if let Some(file) = &self.excludes {
-            // Git reads only one such file, so the user's own takes a call of its own.
-            let call = self.call("--config-env=core.excludesFile=EXCLUDES check-ignore --no-index");
-            let call = call.args(["-z", "--stdin"]).env("EXCLUDES", file).env("GIT_FLUSH", "0");
-            output.extend(call.input(input).ask()?.unwrap_or_default());
+        let check = |settings: &[Setting]| {
+            let call = self.call_with(settings, "check-ignore --no-index -z --stdin");
+            call.env("GIT_FLUSH", "0").input(&input[..]).ask().map(Option::unwrap_or_default)
+        };
+        let mut output = check(&[])?;
+        // Git reads only one such file, so each takes a call of its own.
+        for file in &self.excludes {
+            let setting = Setting::new("core.excludesfile", file.as_path());
+            output.extend(check(&[setting])?);
         }
         Ok(records(&output).filter_map(|path| path.strip_prefix(b"./")).map(Bytes::from).collect())
     }

@@ -40,7 +40,8 @@ pub enum Worktree {
 
 impl Git {
     pub fn status(&self) -> Result<Status> {
-        let call = self.call("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames");
+        let words = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames";
+        let call = self.call_with(&self.overrides, words);
         let call = call.args(["--untracked-files=all", "--ignore-submodules=none"]);
         let output = call.output()?.success()?;
         let is_read_error = |line: &&[u8]| {
@@ -51,7 +52,7 @@ impl Git {
         let read_error = read_errors.find(|line| !line.contains_str("unable to access '/"));
         let mut status = parse(&output.stdout).ok_or(Error::Unreadable { command: "status" })?;
         status.read_error = read_error.map(|line| line.to_str_lossy().into_owned());
-        if self.excludes.is_some() {
+        if !self.excludes.is_empty() {
             let is_untracked = |dirty: &Dirty| {
                 matches!(dirty.worktree, Worktree::Untracked | Worktree::Repository)
             };

@@ -1,12 +1,13 @@
-//! Creating a submodule from a local copy of it.
+//! Creating a submodule from a local copy of it, and reading one whose config is not trusted.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use withy_os::raw::{self, Bytes};
 
 use crate::call::line;
-use crate::{Git, Oid, Result};
+use crate::{ConfigScope, Error, Git, Oid, Result, Setting};
 
 /// What a `.gitmodules` file says about one submodule.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,6 +27,42 @@ impl Git {
             is_safe.then(|| Submodule { name: name.into(), path: path.clone() })
         };
         Ok(self.config_in(file)?.entries().filter_map(submodule).collect())
+    }
+
+    /// Keeps [`Self::status`] from running the filters that submodules define for themselves. They
+    /// get this checkout's filter of the same name, or none.
+    pub fn without_submodule_filters(&self) -> Result<Self> {
+        let (mut git, keys) = (self.clone(), self.submodule_filter_keys()?);
+        if !keys.is_empty() {
+            let config = self.config()?;
+            let value = |key: &Bytes| Some(config.get(&key[..]).cloned().unwrap_or_default());
+            git.overrides = keys.into_iter().map(|key| Setting { value: value(&key), key }).collect();
+        }
+        Ok(git)
+    }
+
+    /// The keys for filters in the config of each submodule, at any depth.
+    fn submodule_filter_keys(&self) -> Result<BTreeSet<Bytes>> {
+        let mut keys = BTreeSet::new();
+        for path in self.submodule_paths()? {
+            let place = self.resolve_path(&Path::new(".").join(path.as_path()));
+            if place.is_symlink() || !place.join(".git").exists() {
+                continue;
+            }
+            match self.in_submodule(&place).own_filter_keys() {
+                // Git cannot read it, so it runs no filter there either.
+                Err(Error::Failed { .. }) => {}
+                found => keys.extend(found?),
+            }
+        }
+        Ok(keys)
+    }
+
+    /// The keys for filters in the config of this repository and of its submodules.
+    fn own_filter_keys(&self) -> Result<impl Iterator<Item = Bytes> + use<>> {
+        let own = self.settings()?.into_iter().filter(|(scope, _)| *scope != ConfigScope::User);
+        let keys = own.map(|(_, setting)| setting.key).filter(|key| key.starts_with(b"filter."));
+        Ok(keys.chain(self.submodule_filter_keys()?))
     }
 
     /// Creates the repository `git_dir` for the empty directory `work_tree`, with the objects and

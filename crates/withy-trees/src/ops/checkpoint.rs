@@ -4,9 +4,8 @@
 //! entry. The exception is one that concludes a merge left open by a sync, which Withy does because
 //! a sandboxed agent can only edit the files.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use bstr::ByteSlice;
 use serde::Serialize;
 use withy_git::{Git, Head, Oid, Worktree};
 
@@ -74,7 +73,7 @@ pub(crate) fn commit_changes(cx: &Context, lease: &Lease) -> Result<Checkpoint> 
     {
         return Ok(Checkpoint::Skipped(reason));
     }
-    if let Some(reason) = missing_filter(&owned, git, &inspection)? {
+    if let Some(reason) = inspection.unfiltered.describe().next() {
         return Ok(Checkpoint::Skipped(reason));
     }
     let Some(head) = &inspection.status.head.commit else {
@@ -142,26 +141,6 @@ pub(super) fn staged_loss(inspection: &Inspection) -> Option<String> {
     (!only_staged.is_empty()).then(|| {
         format!("that would destroy content that is only staged, in {}", format_paths(paths))
     })
-}
-
-/// Describes the changed files that need a filter which only the tree's turns have, as after
-/// `git-crypt unlock` in one. Withy runs no program that a job has named, and without it the files
-/// would be committed as they are.
-fn missing_filter(owned: &Owned, git: &Git, inspection: &Inspection) -> Result<Option<String>> {
-    for name in Kept::read(&owned.admin())?.filters() {
-        if git.config()?.filters().any(|present| present == name) {
-            continue;
-        }
-        let changed = inspection.paths(|dirty| {
-            matches!(dirty.worktree, Worktree::Changed | Worktree::Unmerged | Worktree::Untracked)
-        });
-        let paths = BTreeSet::from_iter(git.with_filter(&changed, name)?);
-        if !paths.is_empty() {
-            let (name, paths) = (name.as_bstr(), format_paths(&paths));
-            return Ok(Some(format!("your repository lacks the filter {name}, for {paths}")));
-        }
-    }
-    Ok(None)
 }
 
 /// Describes the branch that the tree is on, unless that is its own.

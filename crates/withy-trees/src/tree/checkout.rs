@@ -9,7 +9,9 @@ use withy_git::{Dirty, Git, Status, Worktree};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, LogFailure, Timestamps};
 
+use super::admin_dir::TOKEN_FILE;
 use super::git_data::GitData;
+use super::unfiltered::Unfiltered;
 use crate::base::{Code, Error, Home, IoContext, Result, Scratch, files};
 
 /// Larger untracked files are committed only after an explicit `git add`, because a commit is
@@ -32,6 +34,8 @@ pub(crate) struct Inspection {
     pub(crate) revealed: Vec<Bytes>,
     /// The untracked files that exceed [`MAX_UNTRACKED_BYTES`].
     pub(crate) large: Vec<Bytes>,
+    /// The changed files that cannot be staged.
+    pub(crate) unfiltered: Unfiltered,
     /// A git handle that uses a private copy of the index, which callers may modify.
     pub(crate) git: Git,
     pub(crate) scratch: Scratch,
@@ -58,15 +62,30 @@ impl Checkout<'_> {
             }
         }
         git.unhide(&revealed.iter().map(|path| &path[..]).collect::<Vec<_>>())?;
-        let mut inspection =
-            Inspection { status: git.status()?, revealed, large: Vec::new(), git, scratch };
+        // A job may have written the config of a tree's submodules.
+        let status =
+            if self.is_tree() { git.without_submodule_filters()?.status() } else { git.status() }?;
+        let (large, unfiltered) = Default::default();
+        let mut inspection = Inspection { status, revealed, large, unfiltered, git, scratch };
         if reads_all {
             let changed = inspection.paths(|dirty| dirty.worktree == Worktree::Changed);
             inspection.revealed.extend(changed);
         }
         inspection.large = inspection
             .paths(|dirty| dirty.worktree == Worktree::Untracked && self.is_large(&dirty.path));
+        inspection.unfiltered = self.unfiltered(&inspection.paths(|dirty| {
+            matches!(dirty.worktree, Worktree::Changed | Worktree::Unmerged | Worktree::Untracked)
+        }))?;
         Ok(inspection)
+    }
+
+    /// Finds the `paths` that need a filter which only the turns of this tree have.
+    pub(crate) fn unfiltered(&self, paths: &[Bytes]) -> Result<Unfiltered> {
+        Unfiltered::among(paths, &self.git, self.git_data.git_dir())
+    }
+
+    fn is_tree(&self) -> bool {
+        self.git.stood_in_for().is_some() || self.git_data.git_dir().join(TOKEN_FILE).exists()
     }
 
     /// Refuses if another git process has locked the index.
@@ -116,6 +135,7 @@ impl Inspection {
         let mut absent = Vec::new();
         for dirty in &self.status.dirty {
             match dirty.worktree {
+                Worktree::Changed | Worktree::Untracked if self.unfiltered.contains(&dirty.path) => {}
                 Worktree::Changed | Worktree::Unmerged => present.push(&dirty.path[..]),
                 Worktree::Untracked if is_wanted(&dirty.path) => present.push(&dirty.path[..]),
                 Worktree::Deleted => absent.push(&dirty.path[..]),
@@ -133,6 +153,7 @@ impl Inspection {
             dirty.iter().filter_map(|dirty| Some(&dirty.head.as_ref()?.oid)).collect();
         let is_only_staged = |dirty: &&Dirty| {
             matches!(dirty.worktree, Worktree::Changed | Worktree::Deleted)
+                && !self.unfiltered.contains(&dirty.path)
                 && dirty.index.as_ref().is_some_and(|entry| !in_head.contains(&entry.oid))
         };
         dirty.iter().filter(is_only_staged).collect()
@@ -152,6 +173,6 @@ impl Inspection {
             }
             _ => None,
         });
-        nested.chain(self.status.read_error.clone())
+        nested.chain(self.unfiltered.describe()).chain(self.status.read_error.clone())
     }
 }

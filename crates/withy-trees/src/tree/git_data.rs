@@ -14,12 +14,12 @@ use std::path::{Path, PathBuf};
 
 use withy_git::{Git, Oid, Operation, RefFiles};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Stat};
+use withy_os::{Dir, LogFailure, Stat};
 use withy_store::{Proof, TreeRecord};
 
 use super::admin_dir::admin_path;
 use super::gitlink;
-use super::kept::{KEPT_EXCLUDE, private_dir};
+use super::kept::{KEPT_EXCLUDE, Kept, private_dir};
 use crate::base::{IoContext, Result};
 
 /// The two directories that hold a checkout's git data, as git names them. They are the same
@@ -97,8 +97,10 @@ impl GitData {
     /// Returns `git` set to work on the files in `work_tree`, whatever their `.git` says.
     pub(crate) fn git(&self, git: &Git, work_tree: &Path) -> Git {
         let git = git.in_worktree(&self.git_dir, work_tree);
-        let excludes = self.git_dir.join(KEPT_EXCLUDE);
-        if excludes.is_file() { git.with_excludes(&excludes) } else { git }
+        let kept = Kept::read(&self.git_dir).or_debug("cannot read a tree's settings");
+        let added = self.git_dir.join(KEPT_EXCLUDE);
+        let named = kept.as_ref().and_then(Kept::excludes_file);
+        named.into_iter().chain([&*added]).fold(git, Git::with_excludes)
     }
 
     /// Returns `git` set to read this checkout's objects, and to write new ones to `scratch`.

@@ -12,7 +12,6 @@
 //! | `worktrees/` | The admin directories of the worktrees that it has added |
 //! | `private` | While the tree has a private git directory, its path |
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -20,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use withy_git::{Oid, RefTarget};
 use withy_os::raw::Bytes;
 
-use crate::base::{Result, files};
+use crate::base::{Result, files, format_list};
 
 /// The directory in an admin directory that holds all this.
 pub(crate) const KEPT_DIR: &str = "withy";
@@ -39,6 +38,9 @@ pub(crate) struct Kept {
     pub(crate) refs: Vec<KeptRef>,
     /// The keys whose values differ from the repository's.
     pub(crate) config: Vec<KeptKey>,
+    /// The same for `config.worktree`, which git reads in the admin directory.
+    #[serde(default)]
+    pub(crate) worktree_config: Vec<KeptKey>,
     /// The commit whose history the bundle leaves out.
     pub(crate) base: Option<Oid>,
     /// The commits at which a shallow fetch has cut the history of the bundle.
@@ -136,11 +138,22 @@ impl Kept {
         self.made().flat_map(KeptRef::entries).chain(of_worktrees.cloned()).collect()
     }
 
-    /// Returns the filters that only the tree's settings define or change.
-    pub(crate) fn filters(&self) -> BTreeSet<&[u8]> {
-        let keys = self.config.iter().filter(|it| !it.values.is_empty());
-        let keys = keys.filter_map(|it| it.key.strip_prefix(b"filter.")?.rsplit_once_str("."));
-        keys.filter(|(_, key)| matches!(*key, b"clean" | b"process")).map(|it| it.0).collect()
+    /// Returns the keys that the tree has set, in rising precedence.
+    pub(crate) fn settings(&self) -> impl DoubleEndedIterator<Item = &KeptKey> {
+        self.config.iter().chain(&self.worktree_config).filter(|it| !it.values.is_empty())
+    }
+
+    /// Returns the tree's own `core.excludesFile`, if it has set one.
+    pub(crate) fn excludes_file(&self) -> Option<&Path> {
+        let key = self.settings().rfind(|it| &it.key[..] == b"core.excludesfile")?;
+        key.values.last()?.as_ref().map(Bytes::as_path)
+    }
+
+    /// Returns a note that names the work in the bundle of `admin`, if there is any.
+    pub(crate) fn note(&self, admin: &Path) -> Option<String> {
+        let (work, bundle) = (self.describe(), admin.join(KEPT_BUNDLE));
+        let heading = "your repository does not get these, which stay with the tree";
+        (!work.is_empty()).then(|| format_list(&format!("{heading}, in {}", bundle.display()), work))
     }
 
     /// Describes each piece of work, such as "the tag v1, at 0123456789".
@@ -189,4 +202,12 @@ pub(crate) fn private_dir(admin: &Path) -> Option<PathBuf> {
     let path = withy_os::file::read(private_marker(admin)).ok()?;
     // The newline shows that the file was written to its end.
     Some(withy_os::raw::path(path.strip_suffix(b"\n")?).into())
+}
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::base::formats::assert_json::<super::Kept>("trees/kept");
+    }
 }

@@ -24,6 +24,7 @@ pub(crate) mod record_file;
 mod resolution;
 mod search;
 mod source;
+mod unfiltered;
 
 pub(crate) use admin_dir::{
     LOCK_FILE, TOKEN_FILE, admin_path, admin_root, has_token, hidden_admin_path, lock_reason,
@@ -56,3 +57,4 @@ pub use search::Found;
 pub(crate) use search::{is_tree, search};
 pub(crate) use source::{INCLUDE_FILE, bases, discover, resolve_base, source, uncommitted};
 pub use source::{SETUP_SCRIPT, Source};
+pub(crate) use unfiltered::missing_filters;

@@ -13,12 +13,8 @@ use crate::tree::{Kept, Owned, gitlink};
 /// Fills the private git directory, and points the tree at it.
 pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
     let (record, admin) = (&site.record, owned.admin());
-    // A job may have replaced the link with a repository of its own, which is as private.
-    if owned.dir.open_dir(b".git").is_ok()
-        || gitlink::git_dir_of(&record.path).is_some_and(|target| {
-            target != admin && target.is_dir() && !target.starts_with(&record.repo)
-        })
-    {
+    // A repository that a job has made is as private.
+    if site.has_other_repository(&admin) {
         return Ok(());
     }
     withy_os::create_private_dir(&site.git_dir).at("create", &site.git_dir)?;
@@ -61,6 +57,7 @@ pub(super) fn create(site: &Site<'_>, owned: &Owned) -> Result<()> {
     let trusted = settings.iter().map(|(_, setting)| setting);
     withy_git::Git::trust_only(&site.git_dir, &admin, trusted).at("write", &site.root)?;
     let (base_settings, config) = config::write(site, &settings, &kept)?;
+    config::WorktreeConfig::write(site, &admin, &kept)?;
     objects::load_kept(site, &admin)?;
     refs::write(site, &dir, refs, &kept)?;
     worktrees::copy_in(site, &admin, &kept)?;

@@ -9,6 +9,7 @@ use std::path::Path;
 use withy_os::raw::{self, Bytes};
 use withy_os::{Dir, Kind, split_path};
 
+use super::rebase;
 use super::site::Site;
 use crate::base::{IoContext, Result, ancestors, files};
 use crate::snapshot::Digest;
@@ -78,10 +79,13 @@ pub(super) fn copy_own(admin: &Path, site: &Site<'_>) -> Result<Digests> {
     let copy = |path: Bytes| {
         let to = site.git_dir.join(path.as_path());
         files::create_parent(&to)?;
-        let digest = copy_file(&admin.join(path.as_path()), &to).and_then(|()| digest(&to));
+        let original = rebase::original_of(&path).map(|it| admin.join(it.as_path()));
+        let from = original.filter(|it| it.is_file()).unwrap_or_else(|| admin.join(path.as_path()));
+        let digest = copy_file(&from, &to).and_then(|()| digest(&to));
         Ok((path, digest.at("write", &to)?))
     };
-    list_own(admin).at("read", admin)?.into_iter().map(copy).collect()
+    let paths = list_own(admin).at("read", admin)?.into_iter();
+    paths.filter(|path| !rebase::is_original(path)).map(copy).collect()
 }
 
 pub(super) fn link_modules(admin: &Path, git_dir: &Dir) -> io::Result<()> {
@@ -131,11 +135,8 @@ pub(super) fn changes(git_dir: &Path, start: &Digests) -> io::Result<Changes> {
             written.push(path);
         }
     }
-    Ok(Changes {
-        written,
-        deleted: before.into_keys().collect(),
-        checkouts: Vec::from_iter(checkouts),
-    })
+    let deleted = before.into_keys().flat_map(|path| [rebase::original_of(&path), Some(path)]);
+    Ok(Changes { written, deleted: deleted.flatten().collect(), checkouts: Vec::from_iter(checkouts) })
 }
 
 /// Repeats `changes` in `admin`. Other files stay, since a git of the user's that began before the

@@ -17,6 +17,7 @@ mod bring_back;
 mod children;
 mod config;
 mod create;
+mod end;
 mod files;
 mod hooks;
 mod midway;
@@ -28,15 +29,17 @@ mod site;
 
 use std::path::{Path, PathBuf};
 
-use withy_os::Cancel;
-use withy_store::{Id, TreeRecord, TreeState};
+use bstr::ByteSlice;
+use withy_os::{Cancel, LogFailure};
+use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
-use crate::base::{Context, Home, Lease, Result, crash, format_list};
+use crate::base::{Context, Home, Lease, Result, crash};
 use crate::tree::{
-    GitData, KEPT_BUNDLE, Kept, Owned, admin_path, has_token, private_marker, worktree_path,
+    GitData, Kept, Owned, admin_path, has_token, missing_filters, private_marker, worktree_path,
 };
-use shapes::{lfs, tables, worktrees};
-use site::Site;
+use bring_back::{Outcome, bring_back};
+use shapes::{lfs, rebase, tables, worktrees};
+use site::{Site, Start};
 
 pub(crate) use children::show_branch_to_parent;
 pub use midway::KeptWork;
@@ -81,26 +84,7 @@ pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
     midway::clean_up(cx, &site)?;
     if let Some(admin) = registration(&site.record) {
         if is_marked(&site.record) {
-            let before = Kept::read(&admin)?;
-            let outcome = bring_back::bring_back(&site, &admin, start.as_ref(), &before)?;
-            let work = outcome.kept.describe();
-            returned.has_changed_kept = work != before.describe();
-            returned.kept = (!work.is_empty()).then(|| {
-                let bundle = admin.join(KEPT_BUNDLE);
-                let heading = "your repository does not get these, which stay with the tree";
-                format_list(&format!("{heading}, in {}", bundle.display()), work)
-            });
-            returned.problems = outcome.notes;
-            if let Some(loss) = outcome.loss {
-                let place = site.set_aside_path()?;
-                site.mark_for_keeping(&place)?;
-                let fate = if site.git_dir.symlink_metadata().is_ok() {
-                    format!("now {}", place.display())
-                } else {
-                    "gone".into()
-                };
-                returned.problems.push(format!("{loss}; its git directory is {fate}"));
-            }
+            returned = take_work(cx, &site, &admin, start.as_ref())?;
         }
         unlink(&site, &admin)?;
     } else if start.is_some() && site.has_own_objects() {
@@ -108,7 +92,7 @@ pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
         if !site.record.state.is_gone() {
             return Ok(returned);
         }
-        site.mark_for_keeping(&site.set_aside_path()?)?;
+        site.keep_git_dir()?;
     }
     crash::point("private.unlinked");
     if site.record.repo.is_dir() {
@@ -118,6 +102,37 @@ pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
     site.remove()?;
     show_branch_to_parent(cx, &site.record);
     Ok(returned)
+}
+
+/// Brings back the work in a private git directory, and marks that for keeping if some stays in it.
+fn take_work(cx: &Context, site: &Site<'_>, admin: &Path, start: Option<&Start>) -> Result<Returned> {
+    let before = Kept::read(admin)?;
+    let Outcome { kept, notes: mut problems, loss } = bring_back(site, admin, start, &before)?;
+    if let Some(loss) = loss {
+        let place = site.keep_git_dir()?;
+        let fate = place.map_or("gone".into(), |place| format!("now {}", place.display()));
+        problems.push(format!("{loss}; its git directory is {fate}"));
+    }
+    if site.has_other_repository(admin) {
+        let replaced = "it has replaced its `.git`, so your repository gets its files but not \
+                        the commits that it makes there";
+        problems.push(replaced.into());
+    }
+    let new_keys = kept.settings().filter(|key| before.settings().all(|old| old != *key));
+    for name in missing_filters(&site.git, new_keys.map(|it| &it.key))? {
+        problems.push(format!(
+            "only its jobs and checks have the filter {}: set that up in your checkout before you \
+             commit in the tree yourself",
+            name.as_bstr()
+        ));
+    }
+    // After a crash, no result is left to say this.
+    for problem in &problems {
+        let recorded = cx.store.add_event(&site.record.id, EventKind::Kept, problem);
+        recorded.or_warn("cannot record what became of a git directory");
+    }
+    let has_changed_kept = kept.bundled() != before.bundled();
+    Ok(Returned { problems, kept: kept.note(admin), has_changed_kept })
 }
 
 /// Gives up a private git directory that [`recover`] fails on, and moves it to `place`.
@@ -179,7 +194,7 @@ pub(crate) fn recover(cx: &Context, lease: &Lease) -> Result<()> {
         || cx.store.unfinished_checks()?.contains(id)
         || cx.store.tree(id)?.is_none_or(|record| record.state == TreeState::Quarantined);
     if !may_be_in_use {
-        leave(cx, lease)?.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+        leave(cx, lease)?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use withy_os::Dir;
 use withy_os::raw::Bytes;
 
 use super::site::Site;
-use crate::base::{IoContext, Result, files};
+use crate::base::{IoContext, Result, crash, files};
 use crate::isolation::tips::{TAG_PACK, pack_owner};
 use crate::snapshot::backup::bundle_file;
 use crate::snapshot::ids_in_file;
@@ -106,7 +106,11 @@ pub(super) fn import_promised(site: &Site<'_>) -> Result<()> {
         return Ok(());
     }
     let owner = pack_owner(&site.record.id);
-    Ok(packs.iter().try_for_each(|pack| site.git.import_promisor_pack(repo, &owner, pack))?)
+    for pack in &packs {
+        site.git.import_promisor_pack(repo, &owner, pack)?;
+        crash::point("private.promised");
+    }
+    Ok(())
 }
 
 /// Returns the commits at which a shallow fetch has cut the history of `work`, and lets a shallow

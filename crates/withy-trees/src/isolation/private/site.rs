@@ -133,6 +133,16 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
+    /// Whether a job has replaced the tree's `.git` with a repository of its own, or a link to one.
+    pub(super) fn has_other_repository(&self, admin: &Path) -> bool {
+        let TreeRecord { path, repo, .. } = &self.record;
+        let is_other = |target: PathBuf| {
+            target != admin && target.is_dir() && !target.starts_with(repo)
+        };
+        path.join(".git").symlink_metadata().is_ok_and(|it| it.is_dir())
+            || (!is_named_by(&self.record) && gitlink::git_dir_of(path).is_some_and(is_other))
+    }
+
     /// Whether git has written an object in the private git directory. In doubt, it has.
     pub(super) fn has_own_objects(&self) -> bool {
         let look = || {
@@ -145,10 +155,23 @@ impl<'a> Site<'a> {
         look().unwrap_or(true)
     }
 
-    /// Returns a new place for the git directory, which lasts until the tree is forgotten.
-    pub(super) fn set_aside_path(&self) -> Result<PathBuf> {
+    /// Has the git directory stay until the tree is forgotten. Returns its place, unless it is gone.
+    pub(super) fn keep_git_dir(&self) -> Result<Option<PathBuf>> {
+        // A repeated step must name the same place.
+        let place = self.place_for_keeping()?.map_or_else(|| self.new_place(), Ok)?;
+        self.mark_for_keeping(&place)?;
+        Ok(files::exists(&self.git_dir)?.then_some(place))
+    }
+
+    fn new_place(&self) -> Result<PathBuf> {
         let name = format!("git-{}", Id::random().cannot("make an id")?);
         Ok(self.home.data(&self.record.id).join(name))
+    }
+
+    fn place_for_keeping(&self) -> Result<Option<PathBuf>> {
+        let file = self.root.join(KEEP_AT);
+        let place = files::if_present(withy_os::file::read(&file)).at("read", &file)?;
+        Ok(place.map(|place| raw::path(&place).into()))
     }
 
     /// Has [`Self::remove`] move the git directory to `place` instead of deleting it.
@@ -157,12 +180,11 @@ impl<'a> Site<'a> {
     }
 
     pub(super) fn remove(&self) -> Result<()> {
-        let file = self.root.join(KEEP_AT);
-        if let Some(place) = files::if_present(withy_os::file::read(&file)).at("read", &file)?
+        if let Some(place) = self.place_for_keeping()?
             && files::exists(&self.git_dir)?
         {
-            files::create_parent(raw::path(&place))?;
-            files::rename(&self.git_dir, raw::path(&place))?;
+            files::create_parent(&place)?;
+            files::rename(&self.git_dir, &place)?;
         }
         // Without its record, what is left of the directory is not taken for work.
         files::remove(&self.root.join(START))?;

@@ -23,6 +23,8 @@ pub(super) fn clean_submodule_entries<'a>(
         entry.iter().filter_map(|entry| entry.path.strip_suffix(b"/.git")).collect();
     let owner = |path| ancestors(path).skip(1).find(|up| roots.contains(up));
     let mut clean = HashSet::new();
+    // A job may have written their config.
+    let git = &if roots.is_empty() { git.clone() } else { git.without_submodule_filters()? };
     for &root in &roots {
         let own: Vec<_> = entry
             .iter()

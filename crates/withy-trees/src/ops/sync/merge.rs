@@ -82,6 +82,11 @@ pub(super) fn perform_sync(
     reason: Reason,
 ) -> Result<Synced> {
     let record = &owned.record;
+    let paths: Vec<_> = draft.changes.iter().map(|change| change.path.clone()).collect();
+    if let Some(reason) = target.checkout().unfiltered(&paths)?.describe().next() {
+        return Err(Error::refused(Code::TreeBusy, reason)
+            .hint("set that filter up in your checkout, or have the job merge"));
+    }
     let mut sync = draft.sync;
     let mut notes = draft.notes;
     let snapshot = snapshot::take(cx, lease, reason, Ignored::SaveIfFitting)?;

@@ -13,7 +13,7 @@ use crate::ops::landing::Target;
 use crate::ops::open_merge;
 use crate::snapshot::Reason;
 use crate::snapshot::backup::bundle_file;
-use crate::tree::{InRepo, Owned};
+use crate::tree::{InRepo, Kept, Owned};
 
 /// The part of a tree that git can transfer: its commits, and its files except the ignored ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,15 +24,17 @@ pub struct TreeRevision {
     files: Oid,
 }
 
-/// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns the
-/// diff's notes.
+/// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns notes on
+/// the work that it lacks.
 pub(crate) fn revision(cx: &Context, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {
     Owned::usable(record.clone())?.read(|owned| {
         let diff = inspect::capture(&cx.home, owned, &cx.git, Objects::Repository)?;
         let base = record.base.clone();
         let head = diff.head.unwrap_or(record.base.clone());
         owned.checkout(&cx.git).git.copy_from_stand_in(&[head.clone(), diff.result.clone()])?;
-        Ok((TreeRevision { base, head, files: diff.result }, diff.notes))
+        let (admin, mut notes) = (owned.admin(), diff.notes);
+        notes.extend(Kept::read(&admin)?.note(&admin));
+        Ok((TreeRevision { base, head, files: diff.result }, notes))
     })
 }
 

@@ -107,3 +107,24 @@ fn a_tree_that_has_them_is_not_closed() {
     // The keeper would stay, to close it later.
     world.configure("");
 }
+
+#[test]
+fn slow_a_rebase_of_its_copy_of_a_branch_never_moves_the_users() {
+    let world = World::lived_in();
+    world.sh("git switch -qc low; echo low > side.txt; git add .; git commit -qm low
+              git switch -qc high; git commit -q --allow-empty -m high; git switch -q main");
+    let before = world.users_git_data();
+    let go_on = "echo both > side.txt; git add .; GIT_EDITOR=true git rebase --continue";
+    for name in ["by-hand", "by-job"] {
+        world.job(name, "", "git rebase --update-refs side high || true").ok().says("a rebase");
+    }
+    world.sh_in_tree("by-hand", go_on);
+    assert_eq!(world.users_git_data(), before);
+    world.sh("git switch -q high; git switch -q low; git switch -q main");
+
+    let view = "git log --format=%D --decorate-refs=refs/heads/[hl]* --decorate-refs=HEAD -2";
+    let script = format!("exec > $WORLD/seen; ({go_on}) >&2; {view}");
+    world.tell("check by-job -- bash -euc", &script).says("the branch low, at");
+    assert_eq!(world.read("seen"), "HEAD -> high\nlow\n");
+    assert_eq!(world.sh("ls .git/worktrees/by-job | grep rebase || true"), "");
+}

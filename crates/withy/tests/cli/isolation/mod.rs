@@ -4,6 +4,7 @@ mod damage;
 mod during;
 mod kept;
 mod many_refs;
+mod settings;
 mod shapes;
 mod shapes_nested;
 mod turns;

@@ -201,7 +201,7 @@ fn slow_lfs_content_from_before_a_turn_can_be_pushed_and_damaged_content_stays_o
     }
 }
 
-const CRYPT: &str = "git-crypt init; echo 'secret filter=git-crypt diff=git-crypt' > .gitattributes
+pub(super) const CRYPT: &str = "git-crypt init; echo 'secret filter=git-crypt diff=git-crypt' > .gitattributes
     echo old > secret; git add .; git commit -qm crypt; git-crypt export-key ../key";
 
 #[test]
@@ -210,31 +210,6 @@ fn slow_git_crypt() {
         cloned(World::new(), CRYPT, "git clone -q $url app; cd app; git-crypt unlock ../key");
     let check = "grep job secret; git cat-file blob HEAD:secret | grep -qa GITCRYPT";
     work_in(&world, "echo job >> secret; git commit -qam secret", check);
-}
-
-#[test]
-fn what_a_job_has_unlocked_is_not_committed_in_plain_text() {
-    let world = cloned(World::new(), CRYPT, "git clone -q $url app");
-    let result = world.job("job", "", "git-crypt unlock $WORLD/key; echo job >> secret").ok();
-    result.says("lacks the filter git-crypt");
-    assert_eq!(world.sh("git rev-list --count HEAD..withy/job"), "0");
-    assert_eq!(world.sh("stat -c %a .git/worktrees/job/git-crypt/keys/default"), "600");
-    later(&world, "job", "git commit -qam job; git cat-file blob HEAD:secret | grep -qa GITCRYPT");
-}
-
-#[test]
-fn what_a_job_has_excluded_is_no_change() {
-    let world = World::new();
-    let script = "echo token >> $(git rev-parse --git-path info/exclude); touch token work";
-    world.job("job", "", script).ok();
-    assert_eq!(world.sh("git diff --name-only HEAD withy/job"), "work");
-    world.withy("diff job --stat").ok().never_says("token");
-    world.sh("echo users >> .git/info/exclude");
-    later(&world, "job", "touch users; test -z \"$(git status --short)\"");
-    round_trip(&world, "job");
-    world.sh_in_tree("job", "test -f token");
-    world.withy("apply job --anyway").ok();
-    assert_eq!(world.source_status(), "?? work");
 }
 
 #[test]

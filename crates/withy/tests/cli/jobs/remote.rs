@@ -275,6 +275,10 @@ fn slow_a_host_keeps_work_until_it_has_come_back() {
     let nested = world.job("nested", "--host big", "git init -q own; echo work > own/file");
     nested.ok().says("on big: left out, and still in the tree: own").says("stays held");
     assert_eq!(host.withy("show nested --json").ok().json()["held"], true);
+
+    let stash = world.job("stash", "--host big", "echo work > README.md; git stash -q").ok();
+    stash.says("on big: your repository does not get").says("stash entry 0").says("stays held");
+    assert_eq!(host.withy("show stash --json").ok().json()["held"], true);
 }
 
 #[test]

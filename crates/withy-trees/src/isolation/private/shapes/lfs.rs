@@ -7,7 +7,7 @@ use std::path::Path;
 use withy_git::{ConfigScope, Oid, Setting};
 use withy_os::Dir;
 
-use crate::base::{IoContext, Result, files};
+use crate::base::{IoContext, Result, crash, files};
 use crate::isolation::private::site::Site;
 use crate::snapshot::lfs;
 use crate::tree::{KEPT_LFS, Kept};
@@ -81,7 +81,9 @@ pub(in super::super) fn import(site: &Site<'_>) -> Result<()> {
     if !own.join("objects").is_dir() {
         return Ok(());
     }
-    lfs::copy_all(&own, &lfs::storage(&site.git, &site.record.repo)?)
+    lfs::copy_all(&own, &lfs::storage(&site.git, &site.record.repo)?)?;
+    crash::point("private.lfs-imported");
+    Ok(())
 }
 
 /// Keeps a copy of the content that the refs of `kept` need.

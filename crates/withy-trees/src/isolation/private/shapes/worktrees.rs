@@ -12,7 +12,7 @@ use withy_git::{Oid, RefTarget};
 use withy_os::raw::Bytes;
 use withy_os::{Copier, Dir, Kind};
 
-use crate::base::{IoContext, Item, Result, copy, files};
+use crate::base::{IoContext, Item, Result, copy, crash, files};
 use crate::isolation::private::objects::{self, Mentioned};
 use crate::isolation::private::site::Site;
 use crate::isolation::private::{files as own, refs};
@@ -108,6 +108,7 @@ pub(in super::super) fn keep(site: &Site<'_>, admin: &Path, added: &[Added]) -> 
     for Added { name, checkout, commit, .. } in added {
         let place = root.join(name.as_path());
         copy_dir(site, &admin_root(&site.git_dir).join(name.as_path()), &place)?;
+        crash::point("private.worktree-copied");
         write(&place, "commondir", TO_REPOSITORY.as_bytes())?;
         gitlink::point_back(&place, checkout)?;
         if let Some(commit) = commit {
@@ -127,6 +128,7 @@ pub(in super::super) fn repoint(admin: &Path, from: &Path, to: &Path) -> Result<
             && gitlink::git_dir_of(&checkout) == Some(from.join(name))
         {
             gitlink::point_at(&checkout, &to.join(name))?;
+            crash::point("private.worktree-pointed");
         }
     }
     Ok(())

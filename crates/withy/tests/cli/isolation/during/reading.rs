@@ -9,7 +9,19 @@ const SEEN: &str = "AD two\n?? three\none\nbase\nstaged\nstashed-by-job\n";
 
 #[test]
 fn readers_see_what_only_the_private_directory_has() {
-    let world = World::new();
+    read_during_a_turn(World::new());
+}
+
+/// They rely on git to take refs from `GIT_DIR`, even if `GIT_COMMON_DIR` is set.
+#[test]
+#[ignore = "needs the pinned git"]
+fn so_they_do_with_a_new_git() {
+    let mut world = World::new();
+    world.use_pinned("git");
+    read_during_a_turn(world);
+}
+
+fn read_during_a_turn(world: World) {
     world.tree("other", "echo different > one");
     pause(&world, WORK, "");
     world.withy("diff job").ok().says("+one").says("+staged").says("+loose");
@@ -19,6 +31,8 @@ fn readers_see_what_only_the_private_directory_has() {
     assert_eq!(entry["changes"], "changed");
     world.withy("compare job other").ok().says("3 files +3 -0").says("  job\n");
     assert_eq!(world.sh("git log --format=%s withy/job"), "base");
+    world.sh_in_tree("job", "withy new child");
+    assert_eq!(world.sh("git log --format=%s withy/child | tail -2"), "one\nbase");
     resume(&world);
 }
 

@@ -2,6 +2,7 @@
 
 use super::scenarios::Scenario;
 use super::scene::{Before, Scene};
+use crate::world::World;
 
 /// Work in each place from which it is brought back. It is done once, or not at all.
 const WORK: &str = "test -e kept || echo committed > kept; git add .; git commit -qm kept
@@ -60,5 +61,38 @@ fn a_runner_that_dies_at_any_of_them_loses_nothing() {
         assert!(world.states("job").starts_with("lost "));
         assert_brought_back(&scene, "job", &before);
         scene.assert_tidy(&before);
+    }
+}
+
+/// A partial clone with reftables, LFS and enough branches for a holder.
+const ALL_SHAPES: &str = "
+    git lfs install; git lfs track '*.bin'; echo older > README.md; git add .; git commit -qm lfs
+    git config uploadpack.allowFilter true; cd ..; mv app origin
+    git clone -q --filter=blob:none --ref-format=reftable file://$WORLD/origin app; cd app
+    for n in $(seq 17); do git branch b$n $(git commit-tree -m $n HEAD^{tree}); done";
+
+#[test]
+#[ignore = "needs the pinned git"]
+fn nor_does_one_in_the_steps_that_only_some_repositories_have() {
+    let mut world = World::new();
+    world.use_pinned("git");
+    world.sh(ALL_SHAPES);
+    let work = "git show HEAD^:README.md; pwd > a.bin; git add .; git commit -qm large
+        git worktree add -q sub; git -C sub commit -q --allow-empty -m inside";
+    let points = "promised lfs-imported worktree-copied tables worktree-pointed pinned";
+    for point in points.split(' ') {
+        let mut run = world.withy_command(&format!("run --name {point} -- sh -ec"));
+        world.run(run.arg(work).env("WITHY_CRASH", format!("private.{point}")));
+        world.await_quiet();
+        assert!(world.states(point).starts_with("lost "), "{point}");
+        world.withy("ls").ok().never_says("warning");
+        let left = "git for-each-ref 'refs/withy/trees/*/private/*'; ls ../home/git
+            find .git/objects -name '*.keep'; git gc -q --prune=now; git fsck --no-dangling";
+        assert_eq!(world.sh(left), "", "{point}");
+        if point != "pinned" {
+            let view = "git lfs fsck; git reflog | grep 'commit: large'; git -C sub log -1 | grep inside";
+            world.sh_in_tree(point, "git log -1 | grep large");
+            world.tell(&format!("check {point} -- sh -ec"), view).ok();
+        }
     }
 }
