@@ -78,7 +78,7 @@ fn a_shallow_fetch_whose_history_the_repository_has_costs_nothing() {
     let world = World::lived_in();
     world.sh_in("origin.git", "git update-ref refs/heads/main $(git commit-tree -p main -m second main^{tree})");
     let script = format!(
-        "git fetch -q --depth 1 file://$WORLD/origin.git main:refs/remotes/origin/main
+        "git fetch -q --depth 1 file://$WORLD/origin.git +main:refs/remotes/origin/main
         git reset -q --hard origin/main; {WORK}; git gc -q --prune=now"
     );
     world.job("job", "", &script).ok().never_says("note:");
@@ -94,9 +94,9 @@ fn a_repository_in_place_of_its_link_is_the_jobs_own() {
     let script = format!("{WORK}; rm -rf .git; git init -q; git add .; git commit -qm fresh");
     world.job("job", "", &script).ok().says("it has replaced its `.git`");
     assert_eq!(world.sh("git log --format=%s withy/job"), "Save worktree changes\none\nbase");
+    assert_eq!(world.users_git_data(), before);
     round_trip(&world, "job");
     later(&world, "job", "test $(git log --format=%s) = fresh");
-    assert_eq!(world.users_git_data(), before);
     world.withy("apply job").ok();
     assert_eq!(world.source_status(), "?? one,?? two");
 }
@@ -106,7 +106,7 @@ fn one_that_is_set_aside_after_a_quarantine_is_named_in_the_history() {
     let world = World::with_gates();
     let script = format!("{WORK}; hold job; echo broken > $dir/HEAD");
     world.job("job", "-d", &script).ok();
-    world.held_at("job").parent("__runner").kill();
+    world.held_at("job").parent("-euc").parent("__runner").kill();
     world.await_status("job", "lost");
     assert_eq!(world.states("job"), "lost quarantined changed");
     world.sh_in_tree("job", "git log -1 --format=%s | grep -x one");
@@ -119,13 +119,9 @@ fn one_that_is_set_aside_after_a_quarantine_is_named_in_the_history() {
 #[test]
 fn slow_a_message_right_after_the_runner_is_killed_finds_its_commits() {
     let (world, _model) = World::with_agents();
-    let work = "RUN: git commit -q --allow-empty -m one; git tag mark; hold job";
-    world.tell("run -d --name job --agent codex", work).ok();
-    world.held_at("job").parent("__runner").kill();
-    let look = "RUN: git log -1 --format=%s mark > seen";
-    if world.tell("send job", look).code != Some(0) {
-        world.withy("stop job").ok();
-        world.tell("send job", look).ok();
-    }
+    let work = "RUN: git commit -q --allow-empty -m one; git tag mark";
+    let mut run = world.withy_command("run --name job --agent claude --allow shell");
+    world.run(run.arg(work).env("WITHY_CRASH", "runner.turn-ended"));
+    world.tell("send job", "RUN: git log -1 --format=%s mark > seen").ok();
     assert_eq!(world.sh("git show withy/job:seen; git log -1 --format=%s withy/job^"), "one\none");
 }

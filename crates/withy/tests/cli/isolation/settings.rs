@@ -22,10 +22,22 @@ fn slow_what_a_job_has_unlocked_is_not_committed_in_plain_text() {
     let objects = "git cat-file --batch-all-objects --batch | grep -acx plain || true";
     assert_eq!(world.sh(objects), "0");
 
-    later(&world, "job", "git commit -qam job; git cat-file blob HEAD:secret | grep -qa GITCRYPT");
+    let commit = "git commit -qam job; git cat-file blob HEAD:secret | grep -qa GITCRYPT";
+    world.tell("check job -- sh -ec", commit).says("had passed");
     world.sh("echo other >> secret; git commit -qam other; git -C $(withy path job) reset -q HEAD^");
     world.withy("sync job").exits(3).says("lacks the filter git-crypt, for secret");
     assert_eq!(world.sh_in_tree("job", "cat secret"), "old\nplain");
+}
+
+#[test]
+fn slow_nor_does_a_setup_script_replace_committed_files_with_what_it_has_unlocked() {
+    let world = cloned(World::new(), CRYPT, "git clone -q $url app");
+    world.program("app/.withy/setup.sh", "#!/bin/sh\ngit-crypt unlock $WORLD/key\n");
+    world.sh("git add .; git commit -qm setup; withy trust");
+    world.withy("new work").ok().says("only its jobs and checks have the filter git-crypt");
+    world.sh_in_tree("work", "grep old secret; touch -d 2001-01-01 secret; echo new > new");
+    world.withy("apply work --commit").ok();
+    assert_eq!(world.sh("git show --name-only --format= HEAD"), "new");
 }
 
 #[test]
@@ -78,7 +90,9 @@ fn slow_no_filter_that_it_gives_a_submodule_runs_outside_it() {
     world.withy("diff job").ok();
     world.withy("show job").ok();
     world.sh("git remote add origin $WORLD/lib");
+    world.configure("[close]\nenabled = true");
     world.withy("close job --yes").exits(3);
+    world.configure("");
     world.withy("rm job").ok();
     assert_eq!(world.source_status(), "");
 }

@@ -41,7 +41,7 @@ fn no_program_that_a_job_has_configured_runs_outside_it() {
     let world = World::new();
     world.sh("git config extensions.worktreeConfig true");
     let configure = r#"
-        echo '* filter=f diff=d merge=m' > .gitattributes; echo new > new
+        printf '* filter=f diff=d merge=m\nnew -filter\n' > .gitattributes; echo new > new
         for key in filter.f.clean filter.f.smudge diff.d.textconv diff.d.command diff.external \
                 merge.m.driver core.fsmonitor; do
             git config $key "touch $WORLD/app/ran; cat"; git config --worktree $key "touch $WORLD/app/ran; cat"
