@@ -115,7 +115,13 @@ impl Git {
 
     /// Runs git in the repository that it discovers from `dir`, if it trusts that.
     pub(crate) fn searching_from(&self, dir: &Path) -> Self {
-        Self { cwd: dir.into(), git_dir: None, work_tree: None, excludes: Vec::new(), ..self.clone() }
+        Self {
+            cwd: dir.into(),
+            git_dir: None,
+            work_tree: None,
+            excludes: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// Runs git in the git directory `git_dir`, for calls that need no files.

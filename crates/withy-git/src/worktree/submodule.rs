@@ -36,7 +36,8 @@ impl Git {
         if !keys.is_empty() {
             let config = self.config()?;
             let value = |key: &Bytes| Some(config.get(&key[..]).cloned().unwrap_or_default());
-            git.overrides = keys.into_iter().map(|key| Setting { value: value(&key), key }).collect();
+            git.overrides =
+                keys.into_iter().map(|key| Setting { value: value(&key), key }).collect();
         }
         Ok(git)
     }

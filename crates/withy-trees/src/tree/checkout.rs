@@ -135,7 +135,8 @@ impl Inspection {
         let mut absent = Vec::new();
         for dirty in &self.status.dirty {
             match dirty.worktree {
-                Worktree::Changed | Worktree::Untracked if self.unfiltered.contains(&dirty.path) => {}
+                Worktree::Changed | Worktree::Untracked
+                    if self.unfiltered.contains(&dirty.path) => {}
                 Worktree::Changed | Worktree::Unmerged => present.push(&dirty.path[..]),
                 Worktree::Untracked if is_wanted(&dirty.path) => present.push(&dirty.path[..]),
                 Worktree::Deleted => absent.push(&dirty.path[..]),

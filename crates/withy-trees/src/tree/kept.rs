@@ -153,7 +153,8 @@ impl Kept {
     pub(crate) fn note(&self, admin: &Path) -> Option<String> {
         let (work, bundle) = (self.describe(), admin.join(KEPT_BUNDLE));
         let heading = "your repository does not get these, which stay with the tree";
-        (!work.is_empty()).then(|| format_list(&format!("{heading}, in {}", bundle.display()), work))
+        (!work.is_empty())
+            .then(|| format_list(&format!("{heading}, in {}", bundle.display()), work))
     }
 
     /// Describes each piece of work, such as "the tag v1, at 0123456789".

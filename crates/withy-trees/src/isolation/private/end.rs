@@ -36,7 +36,12 @@ pub(super) struct Imported {
 }
 
 impl End {
-    pub(super) fn read(site: &Site<'_>, admin: &Path, start: &Start, before: &Kept) -> io::Result<Self> {
+    pub(super) fn read(
+        site: &Site<'_>,
+        admin: &Path,
+        start: &Start,
+        before: &Kept,
+    ) -> io::Result<Self> {
         let root = Dir::open(&site.root)?;
         // Nothing may be written through a link that a job has put here.
         let name = withy_os::raw::bytes(site.git_dir.file_name().unwrap_or_default());
@@ -90,7 +95,13 @@ impl End {
     }
 
     /// Returns what stays with the tree, apart from its HEAD.
-    pub(super) fn to_kept(&self, site: &Site<'_>, start: &Start, before: &Kept, imported: &Imported) -> Kept {
+    pub(super) fn to_kept(
+        &self,
+        site: &Site<'_>,
+        start: &Start,
+        before: &Kept,
+        imported: &Imported,
+    ) -> Kept {
         let refs = self.refs.kept.iter().filter(|kept| imported.has(kept));
         let mut kept = Kept {
             refs: refs.map(|kept| imported.with_whole_log(kept)).collect(),
@@ -110,11 +121,13 @@ impl End {
         let refs = self.made().filter(|kept| !imported.has(kept)).map(|kept| kept.name.to_string());
         let is_whole = |it: &worktrees::Added| it.needed().all(|oid| imported.whole.contains(oid));
         let broken = self.worktrees.iter().filter(|it| !is_whole(it));
-        let lost: Vec<_> = refs.chain(broken.map(|it| it.checkout().display().to_string())).collect();
+        let lost: Vec<_> =
+            refs.chain(broken.map(|it| it.checkout().display().to_string())).collect();
         let lost = (!lost.is_empty())
             .then(|| format!("objects of {} were deleted or never fetched", lost.join(", ")));
         let inside = self.checkouts_inside(site).into_iter();
-        let inside = inside.map(|path| format!("the checkout {path} was made in its git directory"));
+        let inside =
+            inside.map(|path| format!("the checkout {path} was made in its git directory"));
         lost.into_iter().chain(inside).collect()
     }
 
@@ -133,7 +146,11 @@ impl End {
 
     /// Returns the tree's HEAD. It is detached if the repository does not get its branch, on which
     /// a commit in the tree would otherwise move the user's branch of that name.
-    pub(super) fn head_between_turns(&self, site: &Site<'_>, start: &Start) -> (RefTarget, Option<KeptHead>) {
+    pub(super) fn head_between_turns(
+        &self,
+        site: &Site<'_>,
+        start: &Start,
+    ) -> (RefTarget, Option<KeptHead>) {
         let RefTarget::Ref(branch) = &self.head else { return (self.head.clone(), None) };
         let commit = self.refs.resolve(&self.head);
         if Some(branch) == own_branch(&site.record).as_ref()

@@ -136,7 +136,11 @@ pub(super) fn changes(git_dir: &Path, start: &Digests) -> io::Result<Changes> {
         }
     }
     let deleted = before.into_keys().flat_map(|path| [rebase::original_of(&path), Some(path)]);
-    Ok(Changes { written, deleted: deleted.flatten().collect(), checkouts: Vec::from_iter(checkouts) })
+    Ok(Changes {
+        written,
+        deleted: deleted.flatten().collect(),
+        checkouts: Vec::from_iter(checkouts),
+    })
 }
 
 /// Repeats `changes` in `admin`. Other files stay, since a git of the user's that began before the

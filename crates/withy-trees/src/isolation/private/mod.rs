@@ -105,7 +105,12 @@ pub(crate) fn leave(cx: &Context, lease: &Lease) -> Result<Returned> {
 }
 
 /// Brings back the work in a private git directory, and marks that for keeping if some stays in it.
-fn take_work(cx: &Context, site: &Site<'_>, admin: &Path, start: Option<&Start>) -> Result<Returned> {
+fn take_work(
+    cx: &Context,
+    site: &Site<'_>,
+    admin: &Path,
+    start: Option<&Start>,
+) -> Result<Returned> {
     let before = Kept::read(admin)?;
     let Outcome { kept, notes: mut problems, loss } = bring_back(site, admin, start, &before)?;
     if let Some(loss) = loss {

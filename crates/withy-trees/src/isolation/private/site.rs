@@ -136,9 +136,8 @@ impl<'a> Site<'a> {
     /// Whether a job has replaced the tree's `.git` with a repository of its own, or a link to one.
     pub(super) fn has_other_repository(&self, admin: &Path) -> bool {
         let TreeRecord { path, repo, .. } = &self.record;
-        let is_other = |target: PathBuf| {
-            target != admin && target.is_dir() && !target.starts_with(repo)
-        };
+        let is_other =
+            |target: PathBuf| target != admin && target.is_dir() && !target.starts_with(repo);
         path.join(".git").symlink_metadata().is_ok_and(|it| it.is_dir())
             || (!is_named_by(&self.record) && gitlink::git_dir_of(path).is_some_and(is_other))
     }

@@ -25,8 +25,8 @@ pub(crate) fn carry(cx: &Context, new: &mut NewTree) -> Result<Vec<String>> {
     let git = cx.git.in_dir(root);
     let git_data = GitData::discover(&git, &new.source.repository.common_dir)?;
     let dir = Dir::open(root).at("open", root)?;
-    let inspection =
-        Checkout { git: git_data.git(&git, root), git_data: &git_data, dir: &dir }.inspect(&cx.home)?;
+    let inspection = Checkout { git: git_data.git(&git, root), git_data: &git_data, dir: &dir }
+        .inspect(&cx.home)?;
     let unmerged = inspection.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
     let (Some(head), []) = (&inspection.status.head.commit, &unmerged[..]) else {
         return Err(Error::refused(

@@ -76,7 +76,10 @@ fn commits_on_a_shallow_fetch_stay_out_of_the_repository() {
 #[test]
 fn a_shallow_fetch_whose_history_the_repository_has_costs_nothing() {
     let world = World::lived_in();
-    world.sh_in("origin.git", "git update-ref refs/heads/main $(git commit-tree -p main -m second main^{tree})");
+    world.sh_in(
+        "origin.git",
+        "git update-ref refs/heads/main $(git commit-tree -p main -m second main^{tree})",
+    );
     let script = format!(
         "git fetch -q --depth 1 file://$WORLD/origin.git +main:refs/remotes/origin/main
         git reset -q --hard origin/main; {WORK}; git gc -q --prune=now"

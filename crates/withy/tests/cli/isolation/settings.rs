@@ -24,7 +24,8 @@ fn slow_what_a_job_has_unlocked_is_not_committed_in_plain_text() {
 
     let commit = "git commit -qam job; git cat-file blob HEAD:secret | grep -qa GITCRYPT";
     world.tell("check job -- sh -ec", commit).says("had passed");
-    world.sh("echo other >> secret; git commit -qam other; git -C $(withy path job) reset -q HEAD^");
+    world
+        .sh("echo other >> secret; git commit -qam other; git -C $(withy path job) reset -q HEAD^");
     world.withy("sync job").exits(3).says("lacks the filter git-crypt, for secret");
     assert_eq!(world.sh_in_tree("job", "cat secret"), "old\nplain");
 }
@@ -65,12 +66,19 @@ fn its_worktree_config_is_only_for_later_turns_apart_from_the_sparse_checkout() 
         git config --worktree core.bare true"#;
     world.job("job", "", script).ok().says("lacks the filter f, for new.x");
     world.withy("diff job").ok();
-    assert_eq!(world.sh_in_tree("job", "git sparse-checkout list; git add .; git reset -q"), "docs");
+    assert_eq!(
+        world.sh_in_tree("job", "git sparse-checkout list; git add .; git reset -q"),
+        "docs"
+    );
     assert_eq!(world.source_status(), "");
 
     world.sh_in_tree("job", "git config --worktree my.key yes");
     later(&world, "job", "git config my.key; git config filter.f.clean; git log -1; test ! -e src");
-    later(&world, "job", "git config --worktree --unset filter.f.clean; git rev-parse --show-toplevel");
+    later(
+        &world,
+        "job",
+        "git config --worktree --unset filter.f.clean; git rev-parse --show-toplevel",
+    );
     later(&world, "job", "git config my.key; test -z \"$(git config filter.f.clean)\"");
 }
 

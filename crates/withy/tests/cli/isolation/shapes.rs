@@ -201,7 +201,8 @@ fn slow_lfs_content_from_before_a_turn_can_be_pushed_and_damaged_content_stays_o
     }
 }
 
-pub(super) const CRYPT: &str = "git-crypt init; echo 'secret filter=git-crypt diff=git-crypt' > .gitattributes
+pub(super) const CRYPT: &str =
+    "git-crypt init; echo 'secret filter=git-crypt diff=git-crypt' > .gitattributes
     echo old > secret; git add .; git commit -qm crypt; git-crypt export-key ../key";
 
 #[test]

@@ -90,7 +90,8 @@ fn nor_does_one_in_the_steps_that_only_some_repositories_have() {
             find .git/objects -name '*.keep'; git gc -q --prune=now; git fsck --no-dangling";
         assert_eq!(world.sh(left), "", "{point}");
         if point != "pinned" {
-            let view = "git lfs fsck; git reflog | grep 'commit: large'; git -C sub log -1 | grep inside";
+            let view =
+                "git lfs fsck; git reflog | grep 'commit: large'; git -C sub log -1 | grep inside";
             world.sh_in_tree(point, "git log -1 | grep large");
             world.tell(&format!("check {point} -- sh -ec"), view).ok();
         }
