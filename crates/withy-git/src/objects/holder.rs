@@ -103,7 +103,8 @@ impl Pack {
             (byte, rest) = ((rest & 0x7f) as u8, rest >> 7);
         }
         self.entries.push(byte);
-        push_zlib(&mut self.entries, content);
+        // Compressing would take longer than all the rest of a turn.
+        self.entries.extend(miniz_oxide::deflate::compress_to_vec_zlib(content, 0));
         self.count += 1;
         Oid::from_raw(&self.hash(&[format!("{kind} {}\0", content.len()).as_bytes(), content]))
     }
@@ -114,25 +115,4 @@ impl Pack {
         }
         if self.id_bytes == 20 { with::<Sha1>(parts) } else { with::<Sha256>(parts) }
     }
-}
-
-/// Appends `content` as a zlib stream (RFC 1950) without compression, which would take longer than
-/// all the rest of a turn.
-fn push_zlib(stream: &mut Vec<u8>, content: &[u8]) {
-    const MODULUS: u64 = 65521;
-    let (mut sum, mut sum_of_sums) = (1, 0);
-    stream.extend([0x78, 1]);
-    for block in content.chunks(u16::MAX.into()) {
-        let length = block.len() as u16;
-        stream.push(0);
-        stream.extend([length, !length].map(u16::to_le_bytes).as_flattened());
-        stream.extend_from_slice(block);
-        for &byte in block {
-            sum += u64::from(byte);
-            sum_of_sums += sum;
-        }
-        (sum, sum_of_sums) = (sum % MODULUS, sum_of_sums % MODULUS);
-    }
-    let last_block = [1, 0, 0, 0xff, 0xff];
-    stream.extend(last_block.into_iter().chain(((sum_of_sums << 16 | sum) as u32).to_be_bytes()));
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use withy_git::{Git, Head, Oid, Worktree};
 
 use super::open_merge;
+use super::prune_guard::PruneGuard;
 use crate::base::journal::{self, Intent};
 use crate::base::{Context, Lease, Result, crash, format_paths};
 use crate::inspect;
@@ -85,11 +86,19 @@ pub(crate) fn commit_changes(cx: &Context, lease: &Lease) -> Result<Checkpoint> 
 
     let dirty: HashSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
     let edited = inspection.revealed.iter().filter(|path| dirty.contains(path));
-    git.unhide(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
-    left_out.extend(inspect::stage_work(&inspection, &cx.home, &owned.record, git)?.notes());
-    let tree = git.write_tree()?;
-    let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
+    let edited: Vec<_> = edited.map(|path| &path[..]).collect();
+    let stage = |git: &Git| {
+        git.unhide(&edited)?;
+        let excluded = inspect::stage_work(&inspection, &cx.home, &owned.record, git)?;
+        Ok((git.write_tree()?, excluded))
+    };
+    let mut guard = PruneGuard::new(&owned.record);
+    guard.stage_ahead(&cx.home, &checkout, head, |git| stage(git).map(|(tree, _)| tree))?;
+    let (tree, excluded) = stage(git)?;
+    left_out.extend(excluded.notes());
+    let mut commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
         let commit = git.commit_tree(&tree, parents, message, &identity)?;
+        guard.keep(git, head, &commit)?;
         // Move the branch by name, so that no other one moves if HEAD has just been switched.
         let target = inspection.status.head.branch.as_deref().unwrap_or(b"HEAD");
         git.move_ref(target, Some(head), Some(&commit), &format!("commit: {message}"))?;
@@ -147,11 +156,16 @@ pub(super) fn staged_loss(inspection: &Inspection) -> Option<String> {
 fn foreign_branch(owned: &Owned, inspection: &Inspection) -> Result<Option<String>> {
     let Head { branch, commit } = &inspection.status.head;
     let kept = Kept::read(&owned.admin())?;
+    // Between turns, HEAD is only detached at a job's branch, so `git switch -` would not do.
+    let way_back = match (branch, &owned.record.branch) {
+        (None, Some(own)) => format!("; in the tree, `git switch -C {own}` moves its own there"),
+        _ => String::new(),
+    };
     let branch = branch.as_ref().or_else(|| kept.branch_at(commit.as_ref()?));
     let foreign = branch.filter(|&branch| Some(branch) != own_branch(&owned.record).as_ref());
     Ok(foreign.map(|branch| {
         let branch = branch.to_string();
         let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch);
-        format!("it is on the branch {branch}, which is not its own")
+        format!("it is on the branch {branch}, which is not its own{way_back}")
     }))
 }

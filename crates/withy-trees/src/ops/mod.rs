@@ -3,9 +3,9 @@
 //! Each is given the lease of its tree, and takes none but that of a tree which it creates. One of
 //! several durable steps defines an intent for the journal and a function that recovers from it.
 //!
-//! In order, each using only those before it: `swap`, `open_merge`, `checkpoint` and `landing` are
-//! shared steps; then come `direct`, `apply`, `sync`, `push`, `trial_merge`, `remove`, `create`,
-//! `adopt` and `restore`. Each serves one kind of tree, and `kind` chooses among them.
+//! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint` and
+//! `landing` are shared steps; then come `direct`, `apply`, `sync`, `push`, `trial_merge`, `remove`,
+//! `create`, `adopt` and `restore`. Each serves one kind of tree, and `kind` chooses among them.
 //!
 //! It may use every layer but `maintain` and `facade`.
 
@@ -17,6 +17,7 @@ pub(crate) mod direct;
 pub(crate) mod kind;
 pub(crate) mod landing;
 pub(crate) mod open_merge;
+mod prune_guard;
 pub(crate) mod push;
 pub(crate) mod remove;
 pub(crate) mod restore;

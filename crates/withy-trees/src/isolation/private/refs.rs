@@ -43,6 +43,7 @@ pub(super) fn write(site: &Site<'_>, dir: &Dir, mut refs: RefLines, kept: &Kept)
     text.extend(b"\n\n");
     withy_os::file::write(&list, text).at("write", &list)?;
 
+    let on_branch = kept.head.as_ref().map(|head| &head.branch);
     let is_current = |kept: &&KeptRef| match &kept.origin {
         RefOrigin::Made => true,
         RefOrigin::Fetched { replaces } => refs.get(&kept.name) == *replaces,
@@ -54,6 +55,18 @@ pub(super) fn write(site: &Site<'_>, dir: &Dir, mut refs: RefLines, kept: &Kept)
         let present: HashSet<_> = super::objects::git(site)?.present(&tips)?.into_iter().collect();
         kept.retain(|kept| kept.target.object().is_none_or(|tip| present.contains(tip)));
     }
+    // A branch of the user's that a job has only pulled must not stay behind theirs.
+    let mut overtaken = Vec::new();
+    for KeptRef { name, target, .. } in kept.iter().filter(|it| it.name.starts_with(b"refs/heads/"))
+    {
+        if let (Some(ours), Some(RefTarget::Object(theirs))) = (target.object(), refs.get(name))
+            && Some(name) != on_branch
+            && super::objects::git(site)?.is_ancestor(ours, &theirs)?
+        {
+            overtaken.push(name);
+        }
+    }
+    kept.retain(|kept| !overtaken.contains(&&kept.name));
     let mut logs: Vec<_> = kept.iter().map(|kept| (kept.name.clone(), kept.log.to_vec())).collect();
     if let Some(name) = own_branch(&site.record) {
         let file = GitData::of_repository(&site.record.repo).reflog(&name);

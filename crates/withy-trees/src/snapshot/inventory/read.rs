@@ -46,6 +46,8 @@ pub(crate) fn inventory_of_tree(
     git: &Git,
     object_store: &ObjectStore,
 ) -> Result<Inventory> {
+    // The user's `git gc` takes these for a moment, in every worktree.
+    let locks = ["HEAD.lock", "logs/HEAD.lock"].map(|name| Bytes::from(name.as_bytes())).into();
     read_inventory(
         cx,
         &owned.record,
@@ -54,7 +56,7 @@ pub(crate) fn inventory_of_tree(
             git_data: &owned.git_data,
             dir: &owned.dir,
         },
-        Skip::default(),
+        Skip { in_tree: None, in_git_dir: Some(&locks) },
         object_store,
     )
 }

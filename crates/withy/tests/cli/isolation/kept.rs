@@ -128,3 +128,12 @@ fn slow_a_rebase_of_its_copy_of_a_branch_never_moves_the_users() {
     assert_eq!(world.read("seen"), "HEAD -> high\nlow\n");
     assert_eq!(world.sh("ls .git/worktrees/by-job | grep rebase || true"), "");
 }
+
+#[test]
+fn a_branch_that_a_job_has_pulled_does_not_stay_behind_the_users() {
+    let world = World::lived_in();
+    world.job("job", "", "git branch -f main side").ok().says("the branch main, at");
+    assert_eq!(in_later_turn(&world, "job", "git log -1 --format=%s main"), "side\n");
+    world.sh("git merge -q side; git commit -q --allow-empty -m later");
+    assert_eq!(in_later_turn(&world, "job", "git log -1 --format=%s main"), "later\n");
+}

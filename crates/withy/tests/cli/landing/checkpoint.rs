@@ -8,7 +8,7 @@ const CONFLICT: &str = "git switch -qc side; echo side > README.md; git commit -
 /// Asserts that the tree in which `script` ran gets no checkpoint, and stays as it is.
 #[track_caller]
 fn assert_skipped(world: &World, script: &str, reason: &str) {
-    let look = "git status --porcelain=v2 --branch; git ls-files -sv; git for-each-ref refs/heads";
+    let look = "git status --porcelain=v2; git ls-files -sv; git rev-parse HEAD main withy/one";
     let job = world.job("one", "", &format!("{script}; ({look}) > $WORLD/before"));
     job.ok().says("no checkpoint was made").says(reason);
     world.withy("checkpoint one").exits(3).says(reason);
@@ -65,6 +65,34 @@ fn a_detached_head_moves_alone() {
 fn never_on_another_branch() {
     let script = "git switch -qc theirs; touch new";
     assert_skipped(&World::new(), script, "on the branch theirs, which is not its own");
+
+    let world = World::new();
+    world.tree("manual", script);
+    world.withy("checkpoint manual").exits(3).says("on the branch theirs, which is not its own");
+    assert_eq!(world.sh("git log --format=%s theirs"), "base");
+}
+
+#[test]
+fn a_job_that_has_left_its_branch_is_brought_back_as_the_result_says() {
+    let world = World::new();
+    let script = "git switch -qc idea; git commit -q --allow-empty -m idea; touch new";
+    world.job("one", "", script).ok().says("`git switch -C withy/one`");
+    world.sh_in_tree("one", "git switch -qC withy/one");
+    world.withy("checkpoint one").ok();
+    assert_eq!(world.sh("git log --format=%s withy/one"), "Save worktree changes\nidea\nbase");
+}
+
+#[test]
+fn a_running_git_gc_cannot_prune_it() {
+    let world = World::new();
+    world.tree("one", "mkdir dir; echo work > dir/new");
+    // This is what a prune deletes that has begun before the checkpoint, and ends after it.
+    let prune = "for file in $(find .git/objects/?? -type f -newer .git/gc.pid); do rm $file; done";
+    world.sh("git gc -q; mkdir .git/objects/00; touch -d '1 hour ago' .git/gc.pid");
+    world.withy("checkpoint one").ok();
+    world.sh(prune);
+    assert_eq!(world.sh("git fsck --no-dangling; git show withy/one:dir/new"), "work");
+    assert_eq!(world.sh("find .git/objects -name '*.keep'"), "");
 }
 
 #[test]
@@ -125,10 +153,10 @@ fn a_nested_repository_is_named_and_stays_in_the_tree() {
 #[test]
 fn a_checkpoint_that_git_cannot_make_costs_neither_the_job_nor_its_work() {
     for (obstacle, words) in
-        [("chmod 0 new", "new"), ("touch $(git rev-parse --git-path index.lock)", "index.lock")]
+        [("chmod 0 new", "new"), ("touch $WORLD/app/.git/worktrees/one/index.lock", "index.lock")]
     {
         let world = World::new();
-        let job = world.job("one", "", &format!("echo work > new; {obstacle}"));
+        let job = world.job("one", "--no-fence", &format!("echo work > new; {obstacle}"));
         job.ok().says("no checkpoint was made").says(words);
         assert_eq!(world.states("one"), "succeeded ready changed");
         assert_eq!(world.sh_in_tree("one", "chmod u+r new; cat new"), "work");
