@@ -6,11 +6,16 @@ use std::path::Path;
 use bstr::ByteSlice;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
-use withy_os::Dir;
+use withy_os::{Dir, LogFailure};
 
 use super::bundle::revisions;
 use super::keep::holder_commit;
 use crate::{Error, Git, Object, ObjectKind, Oid, Result};
+
+/// Begins the name of a pack that is left for the next turn.
+const REUSABLE: &str = "withy-holder";
+/// Ends the name of a link to one.
+pub(super) const LINKED: &str = "-link";
 
 /// A pack that is being put together; see gitformat-pack(5).
 struct Pack {
@@ -23,6 +28,49 @@ impl Git {
     /// Returns a commit that reaches all of `commits`, which are the ids of existing ones. It is in
     /// a pack that is kept for `owner`, so not even a `git gc` that is running can prune it.
     pub fn hold(&self, common_dir: &Path, owner: &str, commits: Vec<&[u8]>) -> Result<Oid> {
+        self.write_holder(common_dir, owner, commits).map(|(holder, _)| holder)
+    }
+
+    /// Like [`Self::hold`], and leaves the pack for [`Self::hold_again`], in place of the last one
+    /// of that `kind`. No ref leads there, so `git gc` may delete it.
+    pub fn hold_for_reuse(
+        &self,
+        common_dir: &Path,
+        (owner, kind): (&str, &str),
+        commits: Vec<&[u8]>,
+    ) -> Result<Oid> {
+        let (holder, stem) = self.write_holder(common_dir, owner, commits)?;
+        let replace = |dir: Dir| {
+            let family = format!("{REUSABLE}-{kind}-");
+            for name in dir.names()?.iter().filter(|name| name.starts_with(family.as_bytes())) {
+                name.strip_suffix(b".idx").into_iter().try_for_each(|it| remove_pack(&dir, it))?;
+            }
+            link_pack(&dir, &stem, &format!("{family}{holder}"))
+        };
+        Dir::open(&common_dir.join("objects/pack"))
+            .and_then(replace)
+            .or_debug("cannot save a pack");
+        Ok(holder)
+    }
+
+    /// Keeps the pack of an earlier `holder` for `owner`, by links that go when that is released.
+    /// Returns whether it was still there. All that it holds must exist.
+    pub fn hold_again(common_dir: &Path, (owner, kind): (&str, &str), holder: &Oid) -> bool {
+        let link = |dir: Dir| {
+            let stem = format!("{owner}-{}{LINKED}", withy_os::random_name(12)?);
+            dir.create_file(format!("{stem}.keep").as_bytes(), 0o644)?;
+            link_pack(&dir, &format!("{REUSABLE}-{kind}-{holder}"), &stem)
+        };
+        Dir::open(&common_dir.join("objects/pack")).and_then(link).is_ok()
+    }
+
+    /// Also returns the name of the pack, without its extension.
+    fn write_holder(
+        &self,
+        common_dir: &Path,
+        owner: &str,
+        commits: Vec<&[u8]>,
+    ) -> Result<(Oid, String)> {
         let place = common_dir.join("objects/pack");
         let write = || {
             let (holder, pack) = Pack::holding(commits).ok_or(io::ErrorKind::InvalidInput)?;
@@ -30,14 +78,14 @@ impl Git {
             std::fs::create_dir_all(&place)?;
             let dir = Dir::open(&place)?;
             dir.create_file(format!("{name}.keep").as_bytes(), 0o644)?;
-            let name = format!("{name}.pack");
-            let mut file = dir.create_file(name.as_bytes(), 0o444)?;
+            let mut file = dir.create_file(format!("{name}.pack").as_bytes(), 0o444)?;
             file.write_all(&pack)?;
             withy_os::sync_file(&file).map(|()| (holder, name))
         };
         let (holder, name) =
             write().map_err(|source| Error::Io { place: place.clone(), source })?;
-        self.call("index-pack --threads=1").arg(place.join(name)).run().map(|_| holder)
+        self.call("index-pack --threads=1").arg(place.join(format!("{name}.pack"))).run()?;
+        Ok((holder, name))
     }
 
     /// The commit that each of the existing `tags` points at, if it points straight at one.
@@ -62,6 +110,27 @@ impl Git {
         let call = self.call("pack-objects --window=0 --delta-base-offset --quiet").arg(stem);
         call.env("GIT_NO_LAZY_FETCH", "1").input(revisions(objects, &[])).run().map(drop)
     }
+}
+
+/// The index comes last, because git finds a pack by it.
+fn link_pack(dir: &Dir, from: &str, to: &str) -> io::Result<()> {
+    ["pack", "idx"].iter().try_for_each(|extension| {
+        let [from, to] = [from, to].map(|stem| format!("{stem}.{extension}"));
+        dir.hard_link(from.as_bytes(), dir, to.as_bytes())
+    })
+}
+
+/// Removes a pack of holders, unless a multi-pack index may name it.
+pub(super) fn remove_pack(dir: &Dir, stem: &[u8]) -> io::Result<()> {
+    if dir.names()?.iter().any(|name| name.starts_with(b"multi-pack-index")) {
+        return Ok(());
+    }
+    [&b".idx"[..], b".pack"].iter().try_for_each(|extension| {
+        match dir.remove_file(&[stem, extension].concat()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    })
 }
 
 impl Pack {

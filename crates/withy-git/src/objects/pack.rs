@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use withy_os::Dir;
 
 use super::bundle::revisions;
+use super::holder::{LINKED, remove_pack};
 use crate::call::{SMALL_WINDOWS, line, records};
 use crate::{Error, Git, Oid, Result};
 
@@ -63,6 +64,11 @@ impl Git {
                     if dir.stat(&index)?.is_none() && dir.stat(&file)?.is_some() {
                         dir.remove_file(&file)?;
                     }
+                }
+                if let Some(stem) = keep.strip_suffix(b".keep")
+                    && stem.ends_with(LINKED.as_bytes())
+                {
+                    remove_pack(&dir, stem)?;
                 }
                 dir.remove_file(&keep)?;
             }

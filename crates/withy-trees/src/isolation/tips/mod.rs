@@ -59,7 +59,10 @@ pub(super) struct Pinned {
 /// The objects of some refs, by what the cache says about them.
 #[derive(Default)]
 struct Sorted<'a> {
+    /// The commits that the cache lacks.
     commits: Vec<&'a [u8]>,
+    /// The commits in the cache whose refs have changed since.
+    stale: Vec<&'a [u8]>,
     others: Vec<&'a [u8]>,
     unknown: Vec<&'a [u8]>,
 }
@@ -90,23 +93,32 @@ impl Tips<'_> {
         let file = CacheFile::new(self.home, self.repo, cache);
         let mut peeled: Peeled = file.read().unwrap_or_default();
         let mut is_fresh = false;
-        let (pins, missing) = loop {
+        let (known, mut pins, missing) = loop {
             let known = RefLines::parse(peeled.refs.to_vec());
             let mut sorted = Sorted::new(refs, &known);
-            if is_fresh || sorted.unknown.len() <= MAX_UNCACHED {
+            if is_fresh || sorted.unknown.len() + sorted.stale.len() <= MAX_UNCACHED {
                 sorted.unknown.extend(extra.iter().map(|oid| oid.as_str().as_bytes()));
+                sorted.unknown.extend(&sorted.stale);
                 if let Some(safe) = safe {
                     sorted.unknown.retain(|id| *id != safe.as_str().as_bytes());
                 }
                 let (known_others, missing) = (sorted.others.len(), self.look_up(&mut sorted)?);
-                if is_fresh || sorted.others.len() - known_others <= MAX_PINS {
-                    break (self.choose_pins(sorted, owner)?, missing);
+                let is_usable = sorted.others.len() - known_others <= MAX_PINS
+                    && !sorted.stale.iter().any(|commit| missing.contains(*commit));
+                if is_fresh || is_usable {
+                    let pins = self.choose_pins(sorted, owner)?;
+                    break (known, pins, missing);
                 }
             }
             peeled = Peeled::build(self.home, self.git, refs)?;
-            file.write(&peeled);
             is_fresh = true;
         };
+        let holder = self.hold_known(&known, peeled.holder.as_ref(), (owner, cache))?;
+        if is_fresh || holder != peeled.holder {
+            peeled.holder.clone_from(&holder);
+            file.write(&peeled);
+        }
+        pins.extend(holder);
         if !missing.is_empty() {
             refs.retain(|_, value| !missing.contains(value));
         }
@@ -119,6 +131,24 @@ impl Tips<'_> {
         Git::release_packs(self.repo, owner)?;
         self.git.merge_packs(self.repo, PACK_FAMILY, sample).or_debug("cannot merge packs");
         Ok(())
+    }
+
+    /// Returns a commit that reaches all in the cache, if it has any. That is the `earlier` one, if
+    /// its pack is still there.
+    fn hold_known(
+        &self,
+        known: &RefLines,
+        earlier: Option<&Oid>,
+        name: (&str, &str),
+    ) -> Result<Option<Oid>> {
+        if earlier.is_some_and(|holder| Git::hold_again(self.repo, name, holder)) {
+            return Ok(earlier.cloned());
+        }
+        let commits: Vec<_> = known.iter().filter_map(|(_, it)| Holding::commit_in(it)).collect();
+        if commits.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(self.git.hold_for_reuse(self.repo, name, commits)?))
     }
 
     /// Sorts the unknown objects too. Returns those that are missing.
@@ -159,10 +189,15 @@ impl<'a> Sorted<'a> {
         let mut sorted = Self::default();
         for (_, value, entry) in refs.beside(known) {
             match entry.and_then(|entry| Holding::of(value, entry)) {
-                Some(Holding::Commit(commit)) => sorted.commits.push(commit),
+                Some(Holding::Commit) => {}
                 Some(Holding::Itself) => sorted.others.push(value),
                 None if matches!(RefTarget::parse(value), Some(RefTarget::Ref(_))) => {}
                 None => sorted.unknown.push(value),
+            }
+        }
+        for (_, entry, value) in known.beside(refs) {
+            if value.and_then(|value| Holding::of(value, entry)).is_none() {
+                sorted.stale.extend(Holding::commit_in(entry));
             }
         }
         sorted

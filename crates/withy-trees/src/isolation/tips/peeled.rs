@@ -21,12 +21,14 @@ pub(super) struct Peeled {
     pub(super) refs: Bytes,
     /// The names and contents of the files of a pack with those tags.
     pub(super) tag_files: Vec<(Bytes, Bytes)>,
+    /// The commit that reaches all those commits, once one has been made.
+    pub(super) holder: Option<Oid>,
 }
 
 /// What keeps the object of a ref.
-pub(super) enum Holding<'a> {
-    /// This commit, with a copy of the tag if there is one in between.
-    Commit(&'a [u8]),
+pub(super) enum Holding {
+    /// A commit, with a copy of the tag if there is one in between.
+    Commit,
     /// Only a ref to that very object.
     Itself,
 }
@@ -52,17 +54,22 @@ impl Peeled {
             }
             RefLines::push_line(&mut text, name, value.as_bytes());
         }
-        Ok(Self { refs: text.into(), tag_files: tag_files? })
+        Ok(Self { refs: text.into(), tag_files: tag_files?, holder: None })
     }
 }
 
-impl<'a> Holding<'a> {
+impl Holding {
+    /// Returns the commit that `entry` names, if any.
+    pub(super) fn commit_in(entry: &[u8]) -> Option<&[u8]> {
+        entry.rsplit_str("^").next().filter(|commit| !commit.is_empty())
+    }
+
     /// Returns `None` unless `entry` is for a ref that has this `value`.
-    pub(super) fn of(value: &'a [u8], entry: &'a [u8]) -> Option<Self> {
+    pub(super) fn of(value: &[u8], entry: &[u8]) -> Option<Self> {
         match entry.strip_prefix(value)? {
-            b"" => Some(Self::Commit(value)),
             b"^" => Some(Self::Itself),
-            rest => rest.strip_prefix(b"^").map(Self::Commit),
+            [] | [b'^', ..] => Some(Self::Commit),
+            _ => None,
         }
     }
 }

@@ -108,6 +108,21 @@ fn slow_the_user_can_delete_and_prune_them_all_during_a_turn() {
 }
 
 #[test]
+fn slow_later_turns_reuse_the_pack_that_holds_them() {
+    let world = crowded("git pack-refs --all");
+    let packs = "ls .git/objects/pack/*.pack";
+    assert_a_check_sees_them(&world, "the start");
+    let after_first = world.sh(packs);
+    world.sh("git commit -q --allow-empty -m later");
+    assert_a_check_sees_them(&world, "a commit");
+    assert_eq!(world.sh(packs), after_first);
+
+    world.collect_garbage();
+    let fsck = "git -C $WORLD/app fsck --no-dangling";
+    (0..2).for_each(|_| _ = world.tell("check work -- sh -ec", fsck).ok());
+}
+
+#[test]
 fn slow_turns_do_not_pile_up_packs() {
     let world = World::new();
     world.withy("new work").ok();
