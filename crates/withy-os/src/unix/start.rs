@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use rustix::process::Signal;
-use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 
 use super::dir::mode_of;
 use crate::system::OWN_DESCRIPTORS;
@@ -24,6 +24,9 @@ pub(super) static IS_LOWERED: AtomicBool = AtomicBool::new(false);
 pub fn prepare_process() {
     // Under `SIG_IGN`, the kernel discards every exit status.
     reset_signal(libc::SIGCHLD);
+    // Under `ulimit -f`, a write then fails instead of ending the process. Children would inherit
+    // `SIG_IGN`, but not a handler.
+    let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
     #[cfg(target_os = "macos")]
     let _ = crate::umask();
 }

@@ -126,6 +126,8 @@ impl Home {
             && error.kind() != std::io::ErrorKind::AlreadyExists
         {
             tracing::debug!("cannot create the ballast: {error}");
+            // An empty one would keep a later command from trying again.
+            dir.remove_file(BALLAST).or_debug("cannot delete the ballast");
         }
     }
 

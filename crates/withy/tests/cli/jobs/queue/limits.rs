@@ -115,6 +115,15 @@ fn slow_the_chores_write_files_that_are_too_large_for_a_stranger() {
 }
 
 #[test]
+fn a_limit_on_the_size_of_files_ends_only_the_program_that_exceeds_it() {
+    let world = World::new();
+    let script = "head -c 5M /dev/zero > big; echo $?; rm big";
+    world.sh(&format!("ulimit -f 4000; withy run --name job -- sh -c '{script}'"));
+    assert_eq!(world.entry("job")["job"]["answer"], "153");
+    assert_eq!(world.sh("find ../home -name ballast -empty"), "");
+}
+
+#[test]
 fn no_signal_is_ignored_because_the_keepers_starter_did() {
     let world = World::new();
     world.sh("trap '' INT HUP RTMIN+3; withy run --name job -- grep SigIgn /proc/self/status");
