@@ -17,6 +17,12 @@ use crate::base::{IoContext, Result, files};
 /// With SHA-1, and with SHA-256.
 const CHECKSUM_BYTES: [usize; 2] = [20, 32];
 
+/// Git finds the empty tree in every repository, but `git fsck` wants it stored.
+const EMPTY_TREES: [&str; 2] = [
+    "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
+    "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
+];
+
 /// Puts back each file that is corrupt, or has an object that the repository lacks. Returns a line
 /// for the user if there was one.
 pub(super) fn put_back(repository: &Repository) -> Result<Option<String>> {
@@ -67,10 +73,12 @@ pub(super) fn put_back(repository: &Repository) -> Result<Option<String>> {
     }
     if !loose.is_empty() {
         let names: Vec<_> = loose.iter().map(|(_, object)| object.as_str()).collect();
-        for ((path, _), found) in loose.iter().zip(repository.git.look_up(&names)?) {
+        for ((path, object), found) in loose.iter().zip(repository.git.look_up(&names)?) {
             if found.is_none() {
                 repository.put_back(path)?;
                 count += 1;
+            } else if EMPTY_TREES.contains(&object.as_str()) {
+                repository.put_back(path)?;
             }
         }
     }

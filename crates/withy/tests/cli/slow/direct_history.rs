@@ -13,6 +13,7 @@ pub(super) const HISTORY: &str = r#"
     git branch packed $(git commit-tree -p HEAD -m packed HEAD^{tree}); git gc -q
     git branch loose $(git commit-tree -p HEAD -m loose HEAD^{tree})
     git tag -am tag tag $(git commit-tree -m tagged HEAD^{tree}); git notes add -m note
+    git branch empty $(git commit-tree -m empty $(git mktree < /dev/null))
     echo abandoned > README.md; git commit -qam abandoned; git reset -q --hard HEAD~
     for idea in one two; do echo $idea > README.md; git stash -qm $idea; done
     common=$(git rev-parse --git-common-dir); mkdir -p $common/lfs/objects/ab/cd
