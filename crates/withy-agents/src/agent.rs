@@ -1,5 +1,8 @@
 //! The supported agents, with their program names and setup hints.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
@@ -27,6 +30,12 @@ impl Agent {
     /// The agents that need no config, in the order in which a default is chosen.
     pub fn built_in() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied().filter(|agent| !matches!(agent, Self::CodexExec | Self::Acp))
+    }
+
+    /// The built-in agent whose program is `program`, by its name or its path.
+    pub fn of_program(program: &OsStr) -> Option<Self> {
+        let name = Path::new(program).file_stem()?;
+        Self::built_in().find(|agent| name == agent.name())
     }
 
     /// The agent's name on the command line, which is also the name of its program.

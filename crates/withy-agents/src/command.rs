@@ -1,27 +1,48 @@
 //! The driver for a plain command, whose only protocol is its exit status.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use crate::text::OutputTail;
-use crate::{Decision, Driver, Event, Exit, Failure, Launch, Outcome, Request, Step, Stream};
+use crate::{Agent, Turn, claude, codex, Decision, Driver, Event, Exit, Failure, Launch, Outcome, Request, Step, Stream};
 
 #[derive(Debug)]
 pub(crate) struct PlainCommand {
     launch: Launch,
+    files: Vec<(PathBuf, String)>,
     stdout: OutputTail,
     stderr: OutputTail,
 }
 
 impl PlainCommand {
-    pub(crate) fn new(program: OsString, args: Vec<OsString>) -> Self {
+    /// If `program` is an agent, it also gets what `turn` has of the main checkout's settings.
+    pub(crate) fn new(program: OsString, mut args: Vec<OsString>, turn: &Turn) -> Self {
+        let mut files = Vec::new();
+        match Agent::of_program(&program) {
+            Some(Agent::Codex) => {
+                args.splice(..0, codex::policy::overrides(&turn.inherited.settings));
+            }
+            Some(Agent::Claude) => {
+                let (first, last) = claude::policy::inherited_args(turn);
+                let end = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
+                args.splice(end..end, last);
+                args.splice(..0, first);
+                files = claude::policy::files(turn);
+            }
+            _ => {}
+        }
         let launch = Launch { program, args, ..Launch::default() };
-        Self { launch, stdout: OutputTail::new(), stderr: OutputTail::new() }
+        Self { launch, files, stdout: OutputTail::new(), stderr: OutputTail::new() }
     }
 }
 
 impl Driver for PlainCommand {
     fn launch(&self) -> Launch {
         self.launch.clone()
+    }
+
+    fn files(&self) -> Vec<(PathBuf, String)> {
+        self.files.clone()
     }
 
     fn start(&mut self) -> Vec<Step> {

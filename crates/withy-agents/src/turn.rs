@@ -130,7 +130,8 @@ impl Turn {
     pub fn driver(mut self) -> Box<dyn Driver> {
         let (agent, text, model) = match &mut self.work {
             Work::Command { program, args } => {
-                return Box::new(PlainCommand::new(mem::take(program), mem::take(args)));
+                let (program, args) = (mem::take(program), mem::take(args));
+                return Box::new(PlainCommand::new(program, args, &self));
             }
             Work::Task { agent, text, model } => (*agent, mem::take(text), model.take()),
         };

@@ -21,7 +21,7 @@ mod settings;
 mod worktree;
 
 pub use call::Git;
-pub use call::environment::environment_for_children;
+pub use call::environment::{environment_for_children, keep_reflogs};
 pub use config::Config;
 pub use diff::{FileChange, FileStat, TreeChange};
 pub use discover::Repository;

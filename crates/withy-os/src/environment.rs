@@ -35,6 +35,16 @@ impl Environment {
         self.0.entry(self.spelling(name.as_ref()).into_owned()).or_insert_with(|| value.into());
     }
 
+    /// Adds `item` to the list in the variable `name`.
+    pub fn append(&mut self, name: &str, separator: &str, item: impl AsRef<OsStr>) {
+        let mut list = self.get(name).unwrap_or_default().to_owned();
+        if !list.is_empty() {
+            list.push(separator);
+        }
+        list.push(item);
+        self.set(name, list);
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.0.remove(&*self.spelling(name.as_ref()));
     }

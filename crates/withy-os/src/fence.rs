@@ -33,9 +33,20 @@ pub struct Fence {
 pub(crate) struct StandIn {
     pub(crate) dir: PathBuf,
     pub(crate) original: PathBuf,
-    pub(crate) is_writable: bool,
+    pub(crate) kind: StandInKind,
     /// The entries of the original that show through, read-only.
     pub(crate) kept: Vec<PathBuf>,
+}
+
+/// What the program may do to a [`StandIn`].
+#[cfg(target_os = "linux")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StandInKind {
+    ReadOnly,
+    /// Add files that matter to nobody else.
+    Scratch,
+    /// Change what it takes for the original.
+    Copy,
 }
 
 /// The program that implements the fence.
@@ -88,6 +99,11 @@ impl Fence {
     /// Whether the program can write to `path`, which has no link in it.
     pub fn is_writable(&self, path: &Path) -> bool {
         self.rule_for(path).is_some_and(|(_, is_writable)| is_writable)
+    }
+
+    /// Whether `path` is writable by a rule for that very path.
+    pub fn opens(&self, path: &Path) -> bool {
+        crate::real_path(path).is_ok_and(|real| self.rules.get(&real) == Some(&true))
     }
 
     /// The rule that decides about `path`, which has no link in it.
@@ -168,6 +184,15 @@ impl Fence {
                 self.set(&entry.path(), false);
             }
         }
+    }
+
+    /// Only bubblewrap can put a copy in the place of a directory.
+    #[cfg(not(target_os = "linux"))]
+    pub fn give_copy_of(&mut self, _: &Path, _: &Path) {}
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn changed_copies(&self) -> impl Iterator<Item = &Path> {
+        std::iter::empty()
     }
 
     /// Only bubblewrap gets in the way of ssh.

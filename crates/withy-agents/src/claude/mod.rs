@@ -6,7 +6,7 @@
 mod ask;
 mod background;
 mod hook;
-mod policy;
+pub(crate) mod policy;
 mod question;
 mod tool;
 mod usage;

@@ -13,7 +13,7 @@ use super::wire::RuleListing;
 use crate::config::merged;
 use crate::driver::path_option;
 use crate::turn::Task;
-use crate::{Access, Agent, Launch, source};
+use crate::{Access, Agent, Launch, Turn, source};
 
 const READ_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
 
@@ -84,20 +84,26 @@ pub(super) fn launch(task: &Task) -> Launch {
         "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS",
     ];
     let env = switches.map(|name| (name.into(), "1".into())).into();
-    args.extend(task.inherited.args("--mcp-config=", &task.scratch));
-    let mut last_args = Vec::new();
-    let place = if task.inherited.has_users_settings { &mut last_args } else { &mut args };
-    place.extend(settings_file(task).map(|(path, _)| path_option("--settings=", &path)));
+    let (first, last_args) = inherited_args(task);
+    args.extend(first);
     Launch { program: Agent::Claude.name().into(), args, last_args, env }
 }
 
-pub(super) fn files(task: &Task) -> Vec<(PathBuf, String)> {
-    settings_file(task).into_iter().chain(task.inherited.mcp_file(&task.scratch)).collect()
+/// The arguments that pass on the main checkout's settings: those before the user's, and those after.
+pub(crate) fn inherited_args(turn: &Turn) -> (Vec<OsString>, Vec<OsString>) {
+    let (mut first, mut last) = (turn.inherited.args("--mcp-config=", &turn.scratch), Vec::new());
+    let place = if turn.inherited.has_users_settings { &mut last } else { &mut first };
+    place.extend(settings_file(turn).map(|(path, _)| path_option("--settings=", &path)));
+    (first, last)
 }
 
-fn settings_file(task: &Task) -> Option<(PathBuf, String)> {
-    let settings = &task.inherited.settings;
-    settings.is_object().then(|| (task.scratch.join("claude-settings.json"), settings.to_string()))
+pub(crate) fn files(turn: &Turn) -> Vec<(PathBuf, String)> {
+    settings_file(turn).into_iter().chain(turn.inherited.mcp_file(&turn.scratch)).collect()
+}
+
+fn settings_file(turn: &Turn) -> Option<(PathBuf, String)> {
+    let settings = &turn.inherited.settings;
+    settings.is_object().then(|| (turn.scratch.join("claude-settings.json"), settings.to_string()))
 }
 
 /// Whether all commands are allowed. Never under read access: Claude Code does not confine them.

@@ -43,21 +43,24 @@ const MODIFIERS: &[&str] = &[
 /// Automatic maintenance is off in it, so that ending a job never kills a repack of the shared
 /// object store.
 pub fn environment_for_children(inherited: &Environment) -> Environment {
-    const PARAMETERS: &str = "GIT_CONFIG_PARAMETERS";
     let mut environment = inherited.clone();
     SELECTORS.iter().for_each(|name| environment.remove(name));
-    // Unlike `GIT_CONFIG_KEY_n`, this survives agents that drop every name with `KEY` in it.
-    let mut parameters = inherited.get(PARAMETERS).unwrap_or_default().to_owned();
-    if !parameters.is_empty() {
-        parameters.push(" ");
-    }
-    parameters.push("'gc.auto=0' 'maintenance.auto=false'");
+    add_config(&mut environment, "'gc.auto=0' 'maintenance.auto=false'");
     if withy_os::IS_WINDOWS {
         // A tree's path is longer than its source's.
-        parameters.push(" 'core.longpaths=true'");
+        add_config(&mut environment, "'core.longpaths=true'");
     }
-    environment.set(PARAMETERS, parameters);
     environment
+}
+
+/// Makes `git gc` leave the reflogs alone, and so lock nothing of other worktrees.
+pub fn keep_reflogs(environment: &mut Environment) {
+    add_config(environment, "'gc.reflogExpire=never' 'gc.reflogExpireUnreachable=never'");
+}
+
+fn add_config(environment: &mut Environment, settings: &str) {
+    // Unlike `GIT_CONFIG_KEY_n`, this survives agents that drop every name with `KEY` in it.
+    environment.append("GIT_CONFIG_PARAMETERS", " ", settings);
 }
 
 /// Adapts `inherited` for Withy's own calls.

@@ -29,6 +29,10 @@ pub(crate) fn in_tree(inherited: &Environment, tree: &TreeRecord, cwd: &Path) ->
 /// The environment of a turn or a check that starts in `cwd` inside `tree`.
 pub(crate) fn for_job(cx: &Context, tree: &TreeRecord, cwd: &Path) -> Environment {
     let mut environment = in_tree(&cx.caller.environment, tree, cwd);
+    // The fence closes the registrations of the other worktrees.
+    if tree.is_direct() {
+        withy_git::keep_reflogs(&mut environment);
+    }
     tools::keep_apart(cx, tree, &mut environment);
     environment
 }

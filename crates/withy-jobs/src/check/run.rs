@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use withy_agents::Access;
-use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, Sharing};
+use withy_os::{Dir, Environment, FileLock, Interrupted, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Content, Error, IoContext, Lease, Result, crash, format_paths};
 
@@ -11,7 +11,7 @@ use super::private_git::with_private_git;
 use super::supervisor;
 use super::supervisor::{SupervisorEvent, supervisor_command};
 use crate::agent::environment;
-use crate::agent::fence::{self, Denials, Fencing, Purpose, Request};
+use crate::agent::fence::{self, Denials, Fencing, HeldFence, Purpose, Request};
 use crate::config::REPOSITORY_CONFIG;
 use crate::context::Context;
 use crate::log::{LogReader, LogWriter, check_log};
@@ -230,7 +230,7 @@ impl RunningCheck<'_> {
     }
 
     /// Returns the fence of the tree's job, narrowed to that of a job that asks for the check.
-    fn fence(&mut self, env: &Environment) -> Result<Option<Fence>> {
+    fn fence(&mut self, env: &Environment) -> Result<Option<HeldFence>> {
         let caller = if let CheckOrigin::Caller(job) = self.origin { job } else { None };
         let specs = || self.job.iter().chain(caller).map(|job| &job.spec);
         let request = Request {

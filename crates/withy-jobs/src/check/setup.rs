@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use withy_git::Repository;
-use withy_os::{Dir, Environment, Fence, Interrupted};
+use withy_os::{Dir, Environment, Interrupted};
 use withy_store::TreeRecord;
 use withy_trees::{Code, Error, Flag, Lease, Result, SETUP_SCRIPT, Verb, hint};
 
@@ -12,7 +12,7 @@ use super::private_git::with_private_git;
 use super::supervisor;
 use super::supervisor::{SupervisorEvent, supervisor_command};
 use crate::agent::environment;
-use crate::agent::fence::{self, Denials, Fencing, Purpose, Request};
+use crate::agent::fence::{self, Denials, Fencing, HeldFence, Purpose, Request};
 use crate::config::{LIMIT, REPOSITORY_CONFIG, RepositoryConfig};
 use crate::context::Context;
 use crate::model::Setup;
@@ -161,7 +161,7 @@ fn fence_of(
     tree: &TreeRecord,
     environment: &Environment,
     say: impl Fn(&str),
-) -> Result<Option<Fence>> {
+) -> Result<Option<HeldFence>> {
     let is_unfenced = |id| cx.job(id).map(|job| job.is_some_and(|job| !job.spec.is_fenced));
     let caller = cx.caller.on_behalf_of.as_ref();
     let is_lifted = is_unfenced(&tree.id)? && caller.map_or(Ok(true), is_unfenced)?;

@@ -1,6 +1,7 @@
 //! Running a program that can write only to some paths, by bubblewrap.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
@@ -8,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 
-use crate::fence::{StandIn, Step, Tool, lasting_entries};
+use crate::fence::{StandIn, StandInKind, Step, Tool, lasting_entries};
 use crate::{Environment, Fence, LogFailure};
 
 const PROGRAM: &str = "bwrap";
@@ -35,7 +36,7 @@ impl Fence {
             self.stand_ins.push(StandIn {
                 dir: dir.into(),
                 original,
-                is_writable: false,
+                kind: StandInKind::ReadOnly,
                 kept: Vec::new(),
             });
         }
@@ -45,27 +46,21 @@ impl Fence {
     /// What it makes goes to `scratch`, which is emptied first. It may also write to the file
     /// `index`, in a copy.
     pub fn allow_locks_in(&mut self, dir: &Path, index: &str, scratch: &Path) {
-        let stand_in = || {
-            if scratch.exists() {
-                fs::remove_dir_all(scratch)?;
-            }
-            crate::create_private_dir(scratch)?;
-            let original = crate::real_path(dir)?;
-            let mut kept = Vec::new();
-            for entry in lasting_entries(&original) {
-                let kind = entry.file_type()?;
-                if entry.file_name() == index {
-                    fs::copy(entry.path(), scratch.join(index))?;
-                } else if kind.is_symlink() {
-                    symlink(fs::read_link(entry.path())?, scratch.join(entry.file_name()))?;
-                // A dead socket would keep a new server from starting.
-                } else if !kind.is_socket() || UnixStream::connect(entry.path()).is_ok() {
-                    kept.push(entry.path());
-                }
-            }
-            io::Result::Ok(StandIn { dir: scratch.into(), original, is_writable: true, kept })
-        };
-        self.stand_ins.extend(stand_in().or_warn("cannot make room for locks in the fence"));
+        let stand_in = StandIn::writable(dir, scratch, |name| name == index);
+        self.stand_ins.extend(stand_in.or_warn("cannot make room for locks in the fence"));
+    }
+
+    /// Lets the program change the files of the read-only `dir` in a copy, which is made in
+    /// `scratch`.
+    pub fn give_copy_of(&mut self, dir: &Path, scratch: &Path) {
+        let copy = StandIn::writable(dir, scratch, |_| true).or_warn("cannot copy into the fence");
+        self.stand_ins.extend(copy.map(|copy| StandIn { kind: StandInKind::Copy, ..copy }));
+    }
+
+    /// The directories whose files now differ from those of their [copy](Self::give_copy_of).
+    pub fn changed_copies(&self) -> impl Iterator<Item = &Path> {
+        let copies = self.stand_ins.iter().filter(|it| it.kind == StandInKind::Copy);
+        copies.filter(|it| files_in(&it.dir) != files_in(&it.original)).map(|it| &*it.original)
     }
 
     /// A command that runs `program` inside the fence, with `environment`.
@@ -85,8 +80,9 @@ impl Fence {
             };
             command.arg(option).args([path, path]);
         }
-        for StandIn { dir, original, is_writable, kept } in &self.stand_ins {
-            command.arg(if *is_writable { "--bind" } else { "--ro-bind" }).args([dir, original]);
+        for StandIn { dir, original, kind, kept } in &self.stand_ins {
+            let option = if *kind == StandInKind::ReadOnly { "--ro-bind" } else { "--bind" };
+            command.arg(option).args([dir, original]);
             for path in kept {
                 command.arg("--ro-bind-try").args([path, path]);
             }
@@ -94,4 +90,35 @@ impl Fence {
         command.arg("--").arg(program);
         command
     }
+}
+
+impl StandIn {
+    /// Fills `scratch` so that it looks like `dir`. The files that are not copied show through.
+    fn writable(dir: &Path, scratch: &Path, is_copied: impl Fn(&OsStr) -> bool) -> io::Result<Self> {
+        if scratch.exists() {
+            fs::remove_dir_all(scratch)?;
+        }
+        crate::create_private_dir(scratch)?;
+        let original = crate::real_path(dir)?;
+        let mut kept = Vec::new();
+        for entry in lasting_entries(&original) {
+            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            if kind.is_symlink() {
+                symlink(fs::read_link(entry.path())?, scratch.join(name))?;
+            } else if kind.is_file() && is_copied(&name) {
+                fs::copy(entry.path(), scratch.join(name))?;
+            // A dead socket would keep a new server from starting.
+            } else if !kind.is_socket() || UnixStream::connect(entry.path()).is_ok() {
+                kept.push(entry.path());
+            }
+        }
+        Ok(Self { dir: scratch.into(), original, kind: StandInKind::Scratch, kept })
+    }
+}
+
+/// The content of the files in `dir`, by their names.
+fn files_in(dir: &Path) -> BTreeMap<OsString, Vec<u8>> {
+    let read = |entry: fs::DirEntry| Some((entry.file_name(), crate::file::read(entry.path()).ok()?));
+    let files = lasting_entries(dir).filter(|it| it.file_type().is_ok_and(|kind| kind.is_file()));
+    files.filter_map(read).collect()
 }

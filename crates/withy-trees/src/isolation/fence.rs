@@ -23,13 +23,9 @@ pub(crate) fn fence(
     may_write: bool,
 ) -> Result<BTreeSet<PathBuf>> {
     // It is closed as a whole, for the trees to come, unless it is one that the fence opens.
-    if let Some(root) = cx.settings.root.as_deref().and_then(|it| withy_os::real_path(it).ok())
-        && fence.rule_for(&root) != Some((&root, true))
-    {
-        fence.set(&root, false);
-    }
+    cx.settings.root.iter().for_each(|root| close_unless_listed(fence, root));
     fence.set(&record.path, may_write);
-    let others = other_checkouts(cx, record)?;
+    let mut others = other_checkouts(cx, record)?;
     for path in &others {
         // The paths have no links in them, and most are read-only already.
         if fence.is_writable(path) {
@@ -38,11 +34,18 @@ pub(crate) fn fence(
     }
     if record.is_direct() {
         fence_git_data(cx, fence, record, may_write)?;
+        others.insert(admin_root(&record.repo));
     }
-    moved_hooks(&cx.git, record).inspect(|directory| fence.set(directory, false));
+    moved_hooks(&cx.git, record).inspect(|directory| close_unless_listed(fence, directory));
     private::writable_dirs(cx, record).iter().for_each(|dir| fence.set(dir, true));
     fence.keep_ssh_working(&cx.home.data(&record.id).join("ssh"));
     Ok(others)
+}
+
+fn close_unless_listed(fence: &mut Fence, dir: &Path) {
+    if !fence.opens(dir) {
+        fence.set(dir, false);
+    }
 }
 
 /// Withy's home, and the checkouts and git directories that are not part of the tree `record`.
@@ -106,14 +109,28 @@ fn fence_git_data(
         fence.set(&link, false);
     }
     backup::linked_files(&cx.home, record)?.iter().for_each(|file| fence.set(file, false));
+    fence_hooks(fence, &repo.hooks(), may_write.then(|| cx.home.data(&record.id).join("hooks")));
+    Ok(())
+}
+
+/// Closes the user's `hooks`. Installs fail unless they can write some, so those go to a `copy`.
+fn fence_hooks(fence: &mut Fence, hooks: &Path, copy: Option<PathBuf>) {
     // Only an existing directory can be made read-only.
-    if let Err(error) = fs::create_dir(repo.hooks())
+    if let Err(error) = fs::create_dir(hooks)
         && error.kind() != std::io::ErrorKind::AlreadyExists
     {
         tracing::warn!("cannot create the hooks directory, so it is not fenced: {error}");
     }
-    fence.set(&repo.hooks(), false);
-    Ok(())
+    if copy.is_some() && fence.opens(hooks) {
+        return;
+    }
+    fence.set(hooks, false);
+    // A link may lead to working files, whose edits must not vanish.
+    if let Some(copy) = copy
+        && !hooks.is_symlink()
+    {
+        fence.give_copy_of(hooks, &copy);
+    }
 }
 
 /// Returns the directory in `core.hooksPath`, unless it is among the source's working files.

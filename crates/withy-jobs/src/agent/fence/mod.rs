@@ -7,6 +7,7 @@ mod agents;
 mod denials;
 pub(crate) mod environments;
 mod keys;
+mod mount_points;
 mod nesting;
 mod opening;
 mod origin;
@@ -16,14 +17,16 @@ mod temporary;
 pub(super) mod tools;
 mod user;
 
+use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 
 use withy_os::{Environment, Fence};
 use withy_store::TreeRecord;
-use withy_trees::Result;
+use withy_trees::{IoContext, Result};
 
-pub(crate) use self::agents::placeholders;
+pub(crate) use self::agents::SettingsLinks;
 pub(crate) use self::denials::Denials;
+use self::mount_points::MountPoints;
 pub(crate) use self::nesting::stand_in_for_sandbox;
 use self::opening::Opening;
 use self::origin::Origin;
@@ -60,9 +63,30 @@ pub(crate) enum Purpose<'a> {
     Script,
 }
 
+/// A fence with its mount points. It must be kept until its program has ended.
+#[derive(Debug)]
+pub(crate) struct HeldFence {
+    fence: Fence,
+    _mount_points: MountPoints,
+}
+
+impl Deref for HeldFence {
+    type Target = Fence;
+
+    fn deref(&self) -> &Fence {
+        &self.fence
+    }
+}
+
+impl DerefMut for HeldFence {
+    fn deref_mut(&mut self) -> &mut Fence {
+        &mut self.fence
+    }
+}
+
 /// Builds the fence for `request`. Of two rules for the same path, the later one counts.
 #[tracing::instrument(name = "build_fence", level = "debug", skip_all)]
-fn build(cx: &Context, request: &Request<'_>) -> Result<Fence> {
+fn build(cx: &Context, request: &Request<'_>) -> Result<HeldFence> {
     let tree = request.tree;
     let inherited = Origin::inherited(cx, &tree.id)?;
     let (callers, programs, configured) = match &inherited {
@@ -73,25 +97,29 @@ fn build(cx: &Context, request: &Request<'_>) -> Result<Fence> {
         }
     };
     let places = Places::of(callers);
+    let list = cx.home().path().join("mount-points");
+    let mount_points = MountPoints::hold(&list, places.home.as_deref()).at("lock", &list)?;
     let mut fence = Fence::default();
-    user::close_home(&mut fence, &places, &configured);
+    // A direct job may be at work on the user's dotfiles.
+    user::close_home(&mut fence, &places, configured.iter().chain([&tree.path]));
 
     let mut openings = temporary::openings(&places);
     openings.extend(tools::openings(&places, tree));
-    openings.push(Opening::dir(cx.home().tools(&tree.id)));
+    openings.push(Opening::existing(cx.home().tools(&tree.id)));
     if let Purpose::Turn(spec) = request.purpose {
         openings.extend(agents::openings(&spec.order, &Places::of(programs)));
     }
     openings.extend(configured.iter().map(Opening::dir));
-    openings.iter().for_each(|opening| opening.add_to(&mut fence));
+    openings.iter().for_each(|opening| opening.add_to(&mut fence, &mount_points));
 
     close_what_no_setting_opens(cx, &mut fence, request, &places)?;
+    temporary::close_unknown(&mut fence, &places, tree);
     fence.group();
     keys::add_to(&mut fence, &places, &cx.home().data(&tree.id).join("locks"));
     if let Purpose::Turn(_) = request.purpose {
         inherited.unwrap_or_else(|| Origin::of_caller(cx)).save(cx, &tree.id)?;
     }
-    Ok(fence)
+    Ok(HeldFence { fence, _mount_points: mount_points })
 }
 
 /// Closes and labels the checkouts, the user's environments and Withy's own files.

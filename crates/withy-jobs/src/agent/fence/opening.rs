@@ -1,66 +1,55 @@
-//! A path that the fence leaves writable.
+//! A path that the fence leaves writable, or an exception inside one.
 
-use std::fs::File;
-use std::io;
 use std::path::PathBuf;
 
 use withy_os::{Fence, LogFailure};
+
+use super::MountPoints;
 
 /// A writable file or directory. Only what exists can be opened, and a program cannot create it in
 /// a read-only home.
 #[derive(Debug, Clone)]
 pub(super) struct Opening {
     path: PathBuf,
-    kind: Kind,
+    if_missing: IfMissing,
+    is_writable: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
-enum Kind {
-    Existing,
-    Dir,
-    File,
-    Closed,
+#[derive(Debug, Clone)]
+enum IfMissing {
+    Skip,
+    CreateDir,
+    CreateFile(String),
 }
 
 impl Opening {
     /// A file or directory that is opened if it exists.
     pub(super) fn existing(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), kind: Kind::Existing }
+        Self { path: path.into(), if_missing: IfMissing::Skip, is_writable: true }
     }
 
     /// A directory that is created if nothing is at its path.
     pub(super) fn dir(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), kind: Kind::Dir }
+        Self { if_missing: IfMissing::CreateDir, ..Self::existing(path) }
     }
 
-    /// A file that is created, empty, if nothing is at its path.
-    pub(super) fn file(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), kind: Kind::File }
+    /// A file that is created with `content` if nothing is at its path.
+    pub(super) fn file(path: impl Into<PathBuf>, content: impl Into<String>) -> Self {
+        Self { if_missing: IfMissing::CreateFile(content.into()), ..Self::existing(path) }
     }
 
-    /// An exception: a path inside another opening that stays read-only.
-    pub(super) fn closed(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), kind: Kind::Closed }
+    /// Makes it an exception: a path inside another opening that stays read-only.
+    pub(super) fn closed(self) -> Self {
+        Self { is_writable: false, ..self }
     }
 
-    pub(super) fn add_to(&self, fence: &mut Fence) {
-        if !self.path.exists() {
-            self.create().or_debug("cannot create a writable path");
-        }
-        fence.set(&self.path, !matches!(self.kind, Kind::Closed));
-    }
-
-    fn create(&self) -> io::Result<()> {
-        match self.kind {
-            Kind::Dir => withy_os::create_private_dir(&self.path),
-            Kind::File => {
-                self.path
-                    .parent()
-                    .filter(|dir| !dir.exists())
-                    .map_or(Ok(()), withy_os::create_private_dir)?;
-                File::create_new(&self.path).map(drop)
-            }
-            Kind::Existing | Kind::Closed => Ok(()),
-        }
+    pub(super) fn add_to(&self, fence: &mut Fence, mount_points: &MountPoints) {
+        let created = match &self.if_missing {
+            IfMissing::Skip => Ok(()),
+            IfMissing::CreateDir => mount_points.create_dir(&self.path),
+            IfMissing::CreateFile(content) => mount_points.create_file(&self.path, content),
+        };
+        created.or_debug("cannot create a mount point");
+        fence.set(&self.path, self.is_writable);
     }
 }

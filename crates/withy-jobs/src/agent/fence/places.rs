@@ -31,6 +31,14 @@ impl<'a> Places<'a> {
         Some(self.home.as_ref()?.join(path))
     }
 
+    /// The absolute path that `text` spells, which may start with `~/`.
+    pub(super) fn resolve(&self, text: &str) -> Option<PathBuf> {
+        match text.strip_prefix("~/") {
+            Some(rest) => self.in_home(rest),
+            None => Some(PathBuf::from(text)).filter(|path| path.is_absolute()),
+        }
+    }
+
     /// The path in the variable `name`, or else `default` in the home.
     pub(super) fn variable_or(&self, name: &str, default: &str) -> Option<PathBuf> {
         self.variable(name).or_else(|| self.in_home(default))

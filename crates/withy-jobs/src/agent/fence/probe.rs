@@ -4,7 +4,7 @@ use withy_os::{Fence, LogFailure};
 use withy_store::Probe;
 use withy_trees::{Code, Error, Result};
 
-use super::{Purpose, Request, build};
+use super::{HeldFence, Purpose, Request, build};
 use crate::context::Context;
 use crate::model::JobKind;
 
@@ -13,7 +13,7 @@ const CANNOT_NEST: &str = "macOS cannot nest sandboxes, so Codex keeps only its 
 /// The fence of a program, or why it runs without one.
 #[derive(Debug)]
 pub(crate) enum Fencing {
-    Fenced(Fence),
+    Fenced(HeldFence),
     Lifted,
     /// It does not work here, for this reason.
     Unavailable(String),

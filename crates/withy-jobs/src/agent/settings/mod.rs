@@ -23,7 +23,7 @@ use withy_trees::Result;
 
 use self::files::parse_jsonc;
 pub(crate) use self::files::{read_jsonc, read_toml};
-use crate::model::Profile;
+use crate::model::JobKind;
 
 /// What a [`Turn`](withy_agents::Turn) needs of the user's settings.
 #[derive(Debug, Default)]
@@ -44,12 +44,25 @@ pub(crate) struct Search<'a> {
 }
 
 impl Search<'_> {
-    pub(crate) fn read(&self, profile: &Profile) -> Result<Settings> {
+    /// The settings of the agent that a job of this `kind` runs, also as a plain command.
+    pub(crate) fn read(&self, kind: &JobKind) -> Result<Settings> {
+        match kind {
+            JobKind::Task { profile, .. } => self.read_for(profile.agent, &profile.args),
+            JobKind::Command { program, args } => match Agent::of_program(&program.to_os_string()) {
+                Some(agent @ (Agent::Codex | Agent::Claude)) => {
+                    self.read_for(agent, &Vec::from_iter(args.iter().map(ToString::to_string)))
+                }
+                _ => Ok(Settings::default()),
+            },
+        }
+    }
+
+    fn read_for(&self, agent: Agent, args: &[String]) -> Result<Settings> {
         let inherited = |inherited| Settings { inherited, ..Settings::default() };
-        Ok(match profile.agent {
+        Ok(match agent {
             // `Codex` may fall back to `CodexExec`.
-            Agent::Codex | Agent::CodexExec => codex::read(self, &profile.args),
-            Agent::Claude => inherited(claude::inherit(self, &profile.args)?),
+            Agent::Codex | Agent::CodexExec => codex::read(self, args),
+            Agent::Claude => inherited(claude::inherit(self, args)?),
             Agent::Copilot => inherited(copilot::inherit(self)),
             Agent::Opencode => Settings { layers: opencode::layers(self), ..Settings::default() },
             Agent::Gemini => gemini::read(self),

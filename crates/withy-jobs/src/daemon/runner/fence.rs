@@ -2,13 +2,13 @@
 //! watching what those do not cover.
 
 use withy_agents::Access;
-use withy_os::{Environment, Fence};
+use withy_os::Environment;
 use withy_store::TreeRecord;
 use withy_trees::{Lease, Result, Returned, Trees};
 
 use super::Runner;
 use super::kind::TurnRules;
-use crate::agent::fence::{self, Fencing, Purpose, Request};
+use crate::agent::fence::{self, Fencing, HeldFence, Purpose, Request};
 use crate::model::Report;
 
 impl Runner<'_> {
@@ -19,7 +19,7 @@ impl Runner<'_> {
         lease: &Lease,
         tree: &TreeRecord,
         environment: &Environment,
-    ) -> Result<Option<Fence>> {
+    ) -> Result<Option<HeldFence>> {
         self.cx.trees.enter_private_git(lease)?;
         let request = Request {
             purpose: Purpose::Turn(&self.spec),

@@ -13,7 +13,8 @@ use super::kind::TurnRules;
 use super::requests::Requests;
 use super::turn::{Program, ProgramExit, record_turn};
 use super::{Runner, recap};
-use crate::agent::settings::{Search, Settings};
+use crate::agent::fence::SettingsLinks;
+use crate::agent::settings::Search;
 use crate::agent::{attachment, drives, environment, fence};
 use crate::check::setup;
 use crate::model::{JobKind, Message};
@@ -95,7 +96,6 @@ impl Runner<'_> {
         {
             self.add_recap(&mut turn, &tree);
         }
-        let mut placeholders = fence::placeholders(&self.spec.order, &environment);
         let mut fence = self.guard(lease, &tree, &environment)?;
         if let Some(fence) = &mut fence
             && let Some(note) =
@@ -104,9 +104,6 @@ impl Runner<'_> {
             self.logs.say(&note);
             self.report.notes.push(note);
             continued.iter_mut().chain([&mut turn]).for_each(|turn| turn.has_only_fence = true);
-        }
-        if fence.is_none() {
-            placeholders.clear();
         }
         // A sandbox may not start with a root that is missing.
         for turn in continued.iter_mut().chain([&mut turn]) {
@@ -119,11 +116,17 @@ impl Runner<'_> {
         if !Transition::Start.apply(trees.store(), self.id)?.is_applied() {
             return Ok(Some(Interrupted::Cancelled));
         }
-        let mut ending = self.program().run(turn, is_for_message, &environment, fence.as_ref())?;
+        let links = fence.is_some().then(|| SettingsLinks::find(&self.spec.order, &environment));
+        let mut ending = self.program().run(turn, is_for_message, &environment, fence.as_deref())?;
         if let (ProgramExit::SessionLost, Some(turn)) = (&ending, continued) {
             let turn = self.in_new_conversation(turn, &tree);
-            ending = self.program().run(turn, is_for_message, &environment, fence.as_ref())?;
+            ending = self.program().run(turn, is_for_message, &environment, fence.as_deref())?;
         }
+        self.report.notes.extend(links.into_iter().flat_map(SettingsLinks::put_back));
+        self.report.notes.extend(fence.iter().flat_map(|it| it.changed_copies()).map(|dir| {
+            let dir = dir.display();
+            format!("it changed only a copy of {dir}: add that to `[fence] writable` to let it change yours")
+        }));
         Ok(match ending {
             ProgramExit::Finished(interrupted) => interrupted,
             ProgramExit::SessionLost | ProgramExit::TryInstead(_) => None,
@@ -262,10 +265,7 @@ impl Runner<'_> {
         own_dirs.push(self.cx.home().tools(self.id));
         let environment = &self.cx.caller.environment;
         let search = Search { environment, tree, cwd, is_private, scratch: &scratch };
-        let settings = match &self.spec.order {
-            JobKind::Task { profile, .. } => search.read(profile)?,
-            JobKind::Command { .. } => Settings::default(),
-        };
+        let settings = search.read(&self.spec.order)?;
         let home = self.cx.caller.environment.home().map(Path::new);
         Ok(Turn {
             work,

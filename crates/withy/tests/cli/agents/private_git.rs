@@ -141,6 +141,24 @@ fn slow_claude_has_the_local_settings_servers_skills_and_memory_of_the_main_chec
 }
 
 #[test]
+fn slow_an_agent_that_is_a_plain_command_has_the_settings_of_the_main_checkout() {
+    let (world, _model) = World::with_agents();
+    world.write("app/.codex/config.toml", "shell_environment_policy.set.FROM = 'the-project'");
+    world.sh("git add -f .codex && git commit -qm Codex; echo .claude >> .git/info/exclude");
+    let trust = format!("[projects.{:?}]\ntrust_level = 'trusted'\n", world.path("app"));
+    append(&world, CODEX_CONFIG, &trust);
+    world.tell("run -- codex exec", "RUN: echo from $FROM.\nSAY: {output}").ok().says("from the-project.");
+
+    let local = json!({ "permissions": { "allow": ["Bash"], "deny": ["Bash(touch denied)"] } });
+    world.write("app/.claude/settings.local.json", local.to_string());
+    for (name, options) in [("plain", ""), ("given", "--settings {} --")] {
+        let run = format!("run --name {name} -- claude -p {options}");
+        world.tell(&run, "RUN: touch denied\nRUN: touch allowed").ok();
+        assert_eq!(files_of(&world, name), "allowed");
+    }
+}
+
+#[test]
 fn slow_a_claude_sub_agent_that_wants_a_worktree_leaves_nothing_in_the_source() {
     let (world, _model) = World::with_agents();
     let agent = "---\nname: apart\ndescription: Apart\nisolation: worktree\n---\nWork.";

@@ -22,7 +22,7 @@ fn slow_it_runs_in_a_dirty_source_only_with_a_yes_and_shows_only_its_own_work() 
     let script = format!(
         "echo 1 > one; git add one; git commit -qm First
          echo 2 > two; git add two notes; echo 3 >> two; echo theirs >> README.md
-         for closed in .git/hooks $WITHY_HOME {}; do if touch $closed/x; then exit 9; fi; done
+         for closed in $WITHY_HOME {}; do if touch $closed/x; then exit 9; fi; done
          touch ../beside",
         other.display()
     );

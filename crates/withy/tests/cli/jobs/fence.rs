@@ -40,6 +40,30 @@ fn hooks_are_closed_wherever_the_repository_keeps_them() {
 }
 
 #[test]
+fn a_direct_job_collects_garbage_beside_other_worktrees() {
+    let world = World::new();
+    world.sh("git worktree add -q ../other");
+    world.job("gc", "--direct", "git gc").ok().never_says("error");
+    let added = world.job("add", "--direct", "git worktree add $WORLD/new").exits(1);
+    added.says("no setting opens it");
+}
+
+#[test]
+fn a_direct_job_installs_hooks_in_a_copy_unless_the_users_are_listed() {
+    let world = World::new();
+    world.program("app/.git/hooks/pre-commit", "#!/bin/sh\necho my hook ran\n");
+    let commit = "git commit -q --allow-empty -m new";
+    world.job("plain", "--direct", commit).ok().says("my hook ran").never_says("note:");
+    let install = format!("sed -i s/my/its/ .git/hooks/pre-commit; touch .git/hooks/new; {commit}");
+    world.job("copy", "--direct", &install).ok().says("its hook ran").says("only a copy");
+    world.sh("grep -q my .git/hooks/pre-commit; test ! -e .git/hooks/new");
+
+    world.configure(&format!("[fence]\nwritable = ['{}']", world.path("app/.git/hooks").display()));
+    world.job("listed", "--direct", &install).ok().never_says("only a copy");
+    world.sh("grep -q its .git/hooks/pre-commit; test -e .git/hooks/new");
+}
+
+#[test]
 fn read_access_makes_the_tree_read_only() {
     let world = World::new();
     world

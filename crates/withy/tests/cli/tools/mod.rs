@@ -1,6 +1,7 @@
 //! Real package managers and build tools in a job. Each starts with a home that has no cache yet.
 
 mod go;
+mod home;
 mod javascript;
 mod jvm;
 mod python;

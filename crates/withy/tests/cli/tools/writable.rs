@@ -42,6 +42,37 @@ fn what_is_the_users_is_closed_even_in_a_temporary_directory() {
 }
 
 #[test]
+fn an_unknown_checkout_or_environment_is_closed_unless_the_job_has_made_it_or_it_is_listed() {
+    let mut world = World::new();
+    set(&mut world, "TMPDIR", "temp");
+    world.sh("cd ..; for dir in unseen listed temp/clone; do git init -q $dir; done
+              mkdir temp/venv; touch temp/venv/pyvenv.cfg");
+    world.configure(&format!("[fence]\nwritable = ['{}']", world.path("listed").display()));
+    let script = writes("$WORLD/{listed,own}", "$WORLD/unseen $TMPDIR/{clone,venv}");
+    world.job("job", "", &format!("git init -q $WORLD/own; {script}")).ok();
+    world.run(world.withy_command("check job -- bash -euc").arg(&script)).ok();
+}
+
+#[test]
+fn toolchains_are_closed_in_a_temporary_directory_and_behind_a_linked_home() {
+    let mut world = World::new();
+    world.sh("mkdir -p ../{cargo/bin,custom} ~/.rustup/toolchains
+              ln -s $WORLD/custom ~/.rustup/toolchains; ln -s user ../link");
+    set(&mut world, "CARGO_HOME", "cargo");
+    set(&mut world, "HOME", "link");
+    let open = "$CARGO_HOME/registry ~/.cache ~/.rustup/toolchains";
+    world.job("job", "", &writes(open, "~ $CARGO_HOME/bin $WORLD/custom")).ok();
+}
+
+#[test]
+fn a_home_around_the_source_and_withys_own_is_closed() {
+    let mut world = World::new();
+    set(&mut world, "HOME", "");
+    world.sh("mkdir ~/.vim");
+    world.job("job", "", &writes(". /tmp ~/.cache", "~ ~/.vim $WORLD/app")).ok();
+}
+
+#[test]
 fn a_closed_directory_cannot_be_moved_away_with_its_parent() {
     let world = World::new();
     world.sh("git worktree add -q ../a/b/mine");

@@ -60,7 +60,7 @@ fn codex(places: &Places<'_>) -> Layout {
     Layout {
         dir,
         setting_dirs: &["agents", "rules", "skills"],
-        setting_files: &["config.toml", "hooks.json", "AGENTS.md", "AGENTS.override.md"],
+        setting_files: &["config.toml", "hooks.json", "AGENTS.md", "AGENTS.override.md", ".env"],
         other_settings: &["packages", "prompts"],
         more_state: moved.map(Opening::dir).collect(),
     }
@@ -86,16 +86,14 @@ fn claude(places: &Places<'_>) -> Layout {
     Layout {
         more_state: created.into_iter().flatten().map(Opening::dir).chain(logins).collect(),
         dir,
-        setting_dirs: &["agents", "commands", "plugins", "rules", "skills"],
-        setting_files: &["settings.json", "CLAUDE.md"],
+        setting_dirs: &["agents", "commands", "plugins", "rules", "skills", "workflows"],
+        setting_files: &["settings.json", "settings.local.json", "CLAUDE.md"],
         other_settings: &[
             ".claude.json",
             ".config.json",
             "keybindings.json",
             "local",
             "output-styles",
-            "settings.local.json",
-            "workflows",
         ],
     }
 }
@@ -108,17 +106,14 @@ fn opencode(places: &Places<'_>) -> Layout {
     let database = database.filter(|dir| Some(dir) != places.home.as_ref());
     Layout {
         dir: own(places.config()),
-        setting_dirs: &["agents", "commands", "plugins", "skills", "tools"],
-        setting_files: &["opencode.json"],
+        setting_dirs: &["agent", "agents", "commands", "plugin", "plugins", "skills", "tool", "tools"],
+        setting_files: &["opencode.json", "opencode.jsonc"],
         other_settings: &[
-            "agent",
             "command",
             "config.json",
             "mode",
             "modes",
-            "plugin",
             "skill",
-            "tool",
             "tui.json",
         ],
         more_state: state.chain(database).map(Opening::dir).collect(),
@@ -129,12 +124,9 @@ fn opencode(places: &Places<'_>) -> Layout {
 fn copilot(places: &Places<'_>) -> Layout {
     Layout {
         dir: places.variable_or("COPILOT_HOME", ".copilot"),
-        setting_dirs: &["agents", "hooks", "installed-plugins", "instructions", "skills"],
-        setting_files: &["settings.json", "copilot-instructions.md"],
+        setting_dirs: &["agents", "extensions", "hooks", "installed-plugins", "instructions", "skills"],
+        setting_files: &["settings.json", "copilot-instructions.md", "lsp-config.json", "mcp-config.json", "permissions-config.json"],
         other_settings: &[
-            "lsp-config.json",
-            "mcp-config.json",
-            "permissions-config.json",
             "providers.json",
         ],
         more_state: Vec::from_iter(places.variable("COPILOT_CACHE_HOME").map(Opening::dir)),
@@ -145,17 +137,13 @@ fn gemini(places: &Places<'_>) -> Layout {
     Layout {
         dir: places.variable_or("GEMINI_CLI_HOME", "").map(|home| home.join(".gemini")),
         setting_dirs: &["agents", "commands", "extensions", "policies", "skills"],
-        setting_files: &["settings.json", "GEMINI.md"],
-        other_settings: &["keybindings.json", "trustedFolders.json", "trusted_hooks.json"],
+        setting_files: &["settings.json", "trustedFolders.json", "trusted_hooks.json", "GEMINI.md"],
+        other_settings: &["keybindings.json"],
         more_state: Vec::new(),
     }
 }
 
 /// The absolute path that `key` has in `settings`, which may start with `~/`.
 fn path_in(settings: &Value, key: &str, places: &Places<'_>) -> Option<PathBuf> {
-    let path = settings[key].as_str()?;
-    match path.strip_prefix("~/") {
-        Some(rest) => places.in_home(rest),
-        None => Some(PathBuf::from(path)).filter(|path| path.is_absolute()),
-    }
+    places.resolve(settings[key].as_str()?)
 }

@@ -5,15 +5,14 @@
 //! in the user's next session.
 
 mod layout;
-mod placeholder;
+mod links;
 
 use std::path::{Path, PathBuf};
 
 use withy_agents::Agent;
-use withy_os::{Environment, LogFailure};
 
 use self::layout::Layout;
-pub(crate) use self::placeholder::Placeholders;
+pub(crate) use self::links::SettingsLinks;
 use super::{Opening, Places};
 use crate::model::JobKind;
 
@@ -37,34 +36,41 @@ const COMMON_SETTINGS: [&str; 12] = [
     "skills",
 ];
 
+/// White space that nobody types, by which a stand-in is told from the user's own blank file.
+const MARK: &str = " \t \t\t \n";
+
 /// The state of the agents that a job of this `kind` runs.
 pub(super) fn openings(kind: &JobKind, places: &Places<'_>) -> Vec<Opening> {
     let mut openings = Vec::new();
     for layout in layouts(kind, places) {
         if let Some(dir) = &layout.dir {
-            let dirs = layout.setting_dirs.iter().map(|name| dir.join(name));
-            for missing in dirs.filter(|dir| !dir.exists()) {
-                withy_os::create_private_dir(&missing)
-                    .or_debug("cannot create a directory for an agent's settings");
-            }
+            let dirs = layout.setting_dirs.iter().map(|name| Opening::dir(dir.join(name)));
+            let files = layout.setting_files.iter();
+            let files = files.map(|name| Opening::file(dir.join(name), blank(name)));
+            let others = settings_in(dir, &layout).map(Opening::existing);
             openings.push(Opening::dir(dir));
-            openings.extend(settings_in(dir, &layout).map(Opening::closed));
+            openings.extend(dirs.chain(files).chain(others).map(Opening::closed));
         }
         openings.extend(layout.more_state);
     }
     openings
 }
 
-/// Stands in for the missing settings files of a job's agents, so that a fence that is built
-/// afterwards can close them.
-pub(crate) fn placeholders(kind: &JobKind, environment: &Environment) -> Vec<Placeholders> {
-    let hold = |layout: Layout| {
-        Placeholders::hold(&layout.dir?, layout.setting_files).or_debug("cannot make placeholders")
+/// The content of a file that stands in for the missing settings file `name`, and sets nothing.
+fn blank(name: &str) -> String {
+    let content = match name {
+        "mcp-config.json" => r#"{"mcpServers":{}}"#,
+        "lsp-config.json" => r#"{"lspServers":{}}"#,
+        // OpenCode would add this.
+        "opencode.json" | "opencode.jsonc" => r#"{"$schema":"https://opencode.ai/config.json"}"#,
+        _ if name.ends_with(".json") => "{}",
+        _ => "",
     };
-    layouts(kind, &Places::of(environment)).into_iter().filter_map(hold).collect()
+    format!("{content}{MARK}")
 }
 
-fn settings_in(dir: &Path, layout: &Layout) -> impl Iterator<Item = PathBuf> {
+/// The entries of `dir` that are the user's settings.
+fn settings_in(dir: &Path, layout: &Layout) -> impl Iterator<Item = PathBuf> + use<> {
     let names =
         [&COMMON_SETTINGS[..], layout.setting_dirs, layout.setting_files, layout.other_settings];
     let names = names.concat();

@@ -12,6 +12,8 @@ pub(super) enum Part {
     Dir(&'static str),
     /// A file that the tool opens for writing, in order to lock it.
     Lock(&'static str),
+    /// A `.gitignore` that the tool fails without, if it cannot create it.
+    IgnoreFile,
     /// A directory of installed programs. A job may add to them, but not change those that exist.
     Installs(&'static str),
 }
@@ -70,17 +72,21 @@ impl Cache {
             return openings;
         }
         for part in self.parts {
-            let (Part::Dir(name) | Part::Lock(name) | Part::Installs(name)) = part;
+            let name = match part {
+                Part::Dir(name) | Part::Lock(name) | Part::Installs(name) => name,
+                Part::IgnoreFile => ".gitignore",
+            };
             let path: PathBuf = root.join(name).components().collect();
             if !places.is_apart_from_home(&path) {
                 continue;
             }
             match part {
                 Part::Dir(_) => openings.push(Opening::dir(path)),
-                Part::Lock(_) => openings.push(Opening::file(path)),
+                Part::Lock(_) => openings.push(Opening::file(path, "")),
+                Part::IgnoreFile => openings.push(Opening::file(path, "*")),
                 Part::Installs(_) => {
                     openings.push(Opening::dir(&path));
-                    openings.extend(installed(&path).map(Opening::closed));
+                    openings.extend(installed(&path, tree).map(Opening::existing).map(Opening::closed));
                 }
             }
         }
@@ -104,9 +110,10 @@ fn in_source<'a>(root: &'a Path, places: &Places<'_>, tree: &TreeRecord) -> Opti
 }
 
 /// The entries of `dir`, without the hidden ones, which are locks and unfinished downloads.
-fn installed(dir: &Path) -> impl Iterator<Item = PathBuf> {
+fn installed(dir: &Path, tree: &TreeRecord) -> impl Iterator<Item = PathBuf> {
     let entries = dir.read_dir().into_iter().flatten().flatten();
     let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     // A link may lead to a toolchain that is being built in the tree.
-    visible.filter(|entry| !entry.path().is_symlink()).map(|entry| entry.path())
+    let targets = visible.filter_map(|entry| withy_os::real_path(&entry.path()).ok());
+    targets.filter(|path| !path.starts_with(&tree.path))
 }

@@ -4,7 +4,7 @@ use std::env::split_paths;
 use std::path::PathBuf;
 
 use super::cache::Cache;
-use super::cache::Part::{Dir, Installs, Lock};
+use super::cache::Part::{Dir, IgnoreFile, Installs, Lock};
 use super::settings::setting;
 use super::{Places, java};
 
@@ -108,7 +108,7 @@ fn python(places: &Places<'_>) -> Vec<Cache> {
         // `uvx` locks the installed tools before it looks for one.
         Cache::new(&["uv"], below(places.data(), "uv/tools"))
             .or_in(places, "UV_TOOL_DIR")
-            .only(&[Lock(".lock"), Lock(".gitignore")]),
+            .only(&[Lock(".lock"), IgnoreFile]),
         Cache::new(&["pip", "pip3"], configured("pip/pip.conf", "cache-dir"))
             .or_in(places, "PIP_CACHE_DIR"),
         // The user's environments are beside these.

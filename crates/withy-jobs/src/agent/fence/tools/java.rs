@@ -64,16 +64,6 @@ fn element(xml: &str, name: &str) -> Option<String> {
     Some(inner.trim().into())
 }
 
-/// Adds `options` after those in `variable`, so that they win.
-pub(super) fn append(environment: &mut Environment, variable: &str, options: &str) {
-    let mut all = environment.get(variable).unwrap_or_default().to_owned();
-    if !all.is_empty() {
-        all.push(" ");
-    }
-    all.push(options);
-    environment.set(variable, all);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -50,10 +50,10 @@ fn jvm(own: &Path, environment: &mut Environment) {
     };
     let for_gradle = format!("\"{gradle}\" \"{}\"", kotlin(environment.get("GRADLE_OPTS")));
     let for_maven = kotlin(environment.get("MAVEN_OPTS"));
-    java::append(environment, "GRADLE_OPTS", &for_gradle);
+    environment.append("GRADLE_OPTS", " ", for_gradle);
     // Maven knows no quotes.
     if !for_maven.contains(char::is_whitespace) {
-        java::append(environment, "MAVEN_OPTS", &for_maven);
+        environment.append("MAVEN_OPTS", " ", for_maven);
     }
     environment.set("MVND_DAEMON_STORAGE", own.join("mvnd"));
 }
@@ -76,11 +76,6 @@ fn bazel(own: &Path, environment: &mut Environment) {
     let Ok(base) = shlex::try_quote(base.to_str().unwrap_or_default()) else { return };
     let written = withy_os::file::write(&file, format!("startup --output_base={base}\n"));
     if written.or_debug("cannot write Bazel's settings").is_some() {
-        let mut files = environment.get("BAZELRC").unwrap_or_default().to_owned();
-        if !files.is_empty() {
-            files.push(",");
-        }
-        files.push(file);
-        environment.set("BAZELRC", files);
+        environment.append("BAZELRC", ",", file);
     }
 }

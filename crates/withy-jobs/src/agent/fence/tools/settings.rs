@@ -23,11 +23,8 @@ fn value_on<'a>(line: &'a str, key: &str) -> Option<&'a str> {
 
 /// Resolves a leading `~`, `${NAME}` or Maven's `${env.NAME}` and `${user.home}`.
 pub(super) fn expand(places: &Places<'_>, value: &str) -> Option<PathBuf> {
-    if let Some(rest) = value.strip_prefix("~/") {
-        return places.in_home(rest);
-    }
     let Some((name, rest)) = value.strip_prefix("${").and_then(|it| it.split_once('}')) else {
-        return Some(PathBuf::from(value)).filter(|path| path.is_absolute());
+        return places.resolve(value);
     };
     let start = match name {
         "user.home" => super::java::home(places),
