@@ -65,7 +65,7 @@ pub(super) fn of_user(places: &Places<'_>, tree: &TreeRecord) -> Vec<PathBuf> {
         let inner = ["virtualenvs", "venvs", "envs"].into_iter().flat_map(|name| {
             entries(&if dir.ends_with(name) { dir.clone() } else { dir.join(name) })
         });
-        inner.chain([dir.clone()]).collect::<Vec<_>>()
+        inner.chain([dir.join(".venv"), dir.join("venv"), dir.clone()]).collect::<Vec<_>>()
     });
     let found = on_path.chain(of_source).chain(cached).filter(|dir| is_environment(dir));
     named.chain(poetry.map(|dir| dir.join("virtualenvs"))).chain(found).collect()

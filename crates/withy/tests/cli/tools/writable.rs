@@ -110,7 +110,7 @@ fn environments_are_closed_in_the_cache_and_tools_get_a_place_for_new_ones() {
     set(&mut world, "VIRTUAL_ENV", "active");
     set(&mut world, "CONDA_PREFIX", "conda");
     world.program("bin/poetry", "#!/bin/sh\n");
-    let environments = "~/.cache/{pypoetry/virtualenvs/app,mine,venvs/one,tool/envs/two} $WORLD/{active,conda,linked}";
+    let environments = "~/.cache/{pypoetry/virtualenvs/app,mine,project/.venv,venvs/one,tool/envs/two} $WORLD/{active,conda,linked}";
     world.sh(&format!(
         "for dir in {environments}; do mkdir -p $dir; touch $dir/pyvenv.cfg; done; ln -s ../linked .venv"
     ));
