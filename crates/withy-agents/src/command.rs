@@ -4,7 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::text::OutputTail;
-use crate::{Agent, Turn, claude, codex, Decision, Driver, Event, Exit, Failure, Launch, Outcome, Request, Step, Stream};
+use crate::{
+    Agent, Decision, Driver, Event, Exit, Failure, Launch, Outcome, Request, Step, Stream, Turn,
+    claude, codex,
+};
 
 #[derive(Debug)]
 pub(crate) struct PlainCommand {

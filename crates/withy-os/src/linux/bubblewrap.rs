@@ -94,7 +94,11 @@ impl Fence {
 
 impl StandIn {
     /// Fills `scratch` so that it looks like `dir`. The files that are not copied show through.
-    fn writable(dir: &Path, scratch: &Path, is_copied: impl Fn(&OsStr) -> bool) -> io::Result<Self> {
+    fn writable(
+        dir: &Path,
+        scratch: &Path,
+        is_copied: impl Fn(&OsStr) -> bool,
+    ) -> io::Result<Self> {
         if scratch.exists() {
             fs::remove_dir_all(scratch)?;
         }
@@ -118,7 +122,8 @@ impl StandIn {
 
 /// The content of the files in `dir`, by their names.
 fn files_in(dir: &Path) -> BTreeMap<OsString, Vec<u8>> {
-    let read = |entry: fs::DirEntry| Some((entry.file_name(), crate::file::read(entry.path()).ok()?));
+    let read =
+        |entry: fs::DirEntry| Some((entry.file_name(), crate::file::read(entry.path()).ok()?));
     let files = lasting_entries(dir).filter(|it| it.file_type().is_ok_and(|kind| kind.is_file()));
     files.filter_map(read).collect()
 }

@@ -40,7 +40,8 @@ pub(super) fn openings(places: &Places<'_>) -> Vec<Opening> {
 /// `tree` may be its job's.
 pub(super) fn close_unknown(fence: &mut Fence, places: &Places<'_>, tree: &TreeRecord) {
     let named = VARIABLES.iter().filter_map(|name| places.variable(name));
-    let dirs = SYSTEM.iter().map(PathBuf::from).chain(named).chain(tree.source.parent().map(Into::into));
+    let dirs =
+        SYSTEM.iter().map(PathBuf::from).chain(named).chain(tree.source.parent().map(Into::into));
     let dirs: BTreeSet<_> = dirs.filter_map(|dir| withy_os::real_path(&dir).ok()).collect();
     let entries = dirs.iter().filter(|dir| fence.is_writable(dir)).flat_map(|dir| dir.read_dir());
     let mut found: Vec<_> = entries

@@ -48,12 +48,14 @@ impl Search<'_> {
     pub(crate) fn read(&self, kind: &JobKind) -> Result<Settings> {
         match kind {
             JobKind::Task { profile, .. } => self.read_for(profile.agent, &profile.args),
-            JobKind::Command { program, args } => match Agent::of_program(&program.to_os_string()) {
-                Some(agent @ (Agent::Codex | Agent::Claude)) => {
-                    self.read_for(agent, &Vec::from_iter(args.iter().map(ToString::to_string)))
+            JobKind::Command { program, args } => {
+                match Agent::of_program(&program.to_os_string()) {
+                    Some(agent @ (Agent::Codex | Agent::Claude)) => {
+                        self.read_for(agent, &Vec::from_iter(args.iter().map(ToString::to_string)))
+                    }
+                    _ => Ok(Settings::default()),
                 }
-                _ => Ok(Settings::default()),
-            },
+            }
         }
     }
 

@@ -117,7 +117,8 @@ impl Runner<'_> {
             return Ok(Some(Interrupted::Cancelled));
         }
         let links = fence.is_some().then(|| SettingsLinks::find(&self.spec.order, &environment));
-        let mut ending = self.program().run(turn, is_for_message, &environment, fence.as_deref())?;
+        let mut ending =
+            self.program().run(turn, is_for_message, &environment, fence.as_deref())?;
         if let (ProgramExit::SessionLost, Some(turn)) = (&ending, continued) {
             let turn = self.in_new_conversation(turn, &tree);
             ending = self.program().run(turn, is_for_message, &environment, fence.as_deref())?;

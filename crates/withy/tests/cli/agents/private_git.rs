@@ -147,7 +147,10 @@ fn slow_an_agent_that_is_a_plain_command_has_the_settings_of_the_main_checkout()
     world.sh("git add -f .codex && git commit -qm Codex; echo .claude >> .git/info/exclude");
     let trust = format!("[projects.{:?}]\ntrust_level = 'trusted'\n", world.path("app"));
     append(&world, CODEX_CONFIG, &trust);
-    world.tell("run -- codex exec", "RUN: echo from $FROM.\nSAY: {output}").ok().says("from the-project.");
+    world
+        .tell("run -- codex exec", "RUN: echo from $FROM.\nSAY: {output}")
+        .ok()
+        .says("from the-project.");
 
     let local = json!({ "permissions": { "allow": ["Bash"], "deny": ["Bash(touch denied)"] } });
     world.write("app/.claude/settings.local.json", local.to_string());

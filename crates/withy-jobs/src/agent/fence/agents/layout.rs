@@ -106,16 +106,11 @@ fn opencode(places: &Places<'_>) -> Layout {
     let database = database.filter(|dir| Some(dir) != places.home.as_ref());
     Layout {
         dir: own(places.config()),
-        setting_dirs: &["agent", "agents", "commands", "plugin", "plugins", "skills", "tool", "tools"],
-        setting_files: &["opencode.json", "opencode.jsonc"],
-        other_settings: &[
-            "command",
-            "config.json",
-            "mode",
-            "modes",
-            "skill",
-            "tui.json",
+        setting_dirs: &[
+            "agent", "agents", "commands", "plugin", "plugins", "skills", "tool", "tools",
         ],
+        setting_files: &["opencode.json", "opencode.jsonc"],
+        other_settings: &["command", "config.json", "mode", "modes", "skill", "tui.json"],
         more_state: state.chain(database).map(Opening::dir).collect(),
     }
 }
@@ -124,11 +119,22 @@ fn opencode(places: &Places<'_>) -> Layout {
 fn copilot(places: &Places<'_>) -> Layout {
     Layout {
         dir: places.variable_or("COPILOT_HOME", ".copilot"),
-        setting_dirs: &["agents", "extensions", "hooks", "installed-plugins", "instructions", "skills"],
-        setting_files: &["settings.json", "copilot-instructions.md", "lsp-config.json", "mcp-config.json", "permissions-config.json"],
-        other_settings: &[
-            "providers.json",
+        setting_dirs: &[
+            "agents",
+            "extensions",
+            "hooks",
+            "installed-plugins",
+            "instructions",
+            "skills",
         ],
+        setting_files: &[
+            "settings.json",
+            "copilot-instructions.md",
+            "lsp-config.json",
+            "mcp-config.json",
+            "permissions-config.json",
+        ],
+        other_settings: &["providers.json"],
         more_state: Vec::from_iter(places.variable("COPILOT_CACHE_HOME").map(Opening::dir)),
     }
 }

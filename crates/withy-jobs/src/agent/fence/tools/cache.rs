@@ -86,7 +86,8 @@ impl Cache {
                 Part::IgnoreFile => openings.push(Opening::file(path, "*")),
                 Part::Installs(_) => {
                     openings.push(Opening::dir(&path));
-                    openings.extend(installed(&path, tree).map(Opening::existing).map(Opening::closed));
+                    openings
+                        .extend(installed(&path, tree).map(Opening::existing).map(Opening::closed));
                 }
             }
         }
