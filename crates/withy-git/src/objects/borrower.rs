@@ -1,11 +1,9 @@
 //! Taking objects over from an object directory that borrows from this repository.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use withy_os::Dir;
 
 use super::bundle::{HeaderCapture, revisions};
@@ -56,40 +54,6 @@ impl Git {
         };
         let copy = copy().map_err(|source| Error::Io { place: pack.into(), source })?;
         self.call("index-pack").arg(copy).output().map(drop)
-    }
-
-    /// The commits that `wanted` reaches and `known` does not, if history ends at those in the file
-    /// `shallow`. Returns none if it is broken before that.
-    pub fn commits_down_to(
-        &self,
-        shallow: &Path,
-        wanted: &[Oid],
-        known: &[Oid],
-    ) -> Result<Vec<Oid>> {
-        let call = self.call("--no-replace-objects rev-list --ignore-missing --stdin");
-        let output = call.env("GIT_SHALLOW_FILE", shallow).input(revisions(wanted, known));
-        Ok(output.output()?.stdout.lines().filter_map(Oid::parse).collect())
-    }
-
-    /// Adds `commits` to those at which the history of the shallow repository `git_dir` ends.
-    pub fn add_shallow(git_dir: &Path, commits: &[Oid]) -> Result<()> {
-        let place = git_dir.join("shallow");
-        let add = || {
-            let dir = Dir::open(git_dir)?;
-            let mut lock = dir.create_file(b"shallow.lock", 0o644)?;
-            let mut write = || {
-                let present = withy_os::file::read(&place)?;
-                let new = commits.iter().map(|commit| commit.as_str().as_bytes());
-                let all: BTreeSet<_> = present.lines().chain(new).collect();
-                all.iter().try_for_each(|line| lock.write_all(&[line, &b"\n"[..]].concat()))?;
-                dir.replace(b"shallow.lock", &dir, b"shallow")
-            };
-            write().inspect_err(|_| drop(dir.remove_file(b"shallow.lock")))
-        };
-        if commits.is_empty() {
-            return Ok(());
-        }
-        add().map_err(|source| Error::Io { place, source })
     }
 
     /// Writes a pack without the borrowed objects. Returns whether it has any.

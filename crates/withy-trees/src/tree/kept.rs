@@ -43,9 +43,6 @@ pub(crate) struct Kept {
     pub(crate) worktree_config: Vec<KeptKey>,
     /// The commit whose history the bundle leaves out.
     pub(crate) base: Option<Oid>,
-    /// The commits at which a shallow fetch has cut the history of the bundle.
-    #[serde(default)]
-    pub(crate) shallow: Vec<Oid>,
     #[serde(default)]
     pub(crate) worktrees: Vec<KeptWorktree>,
 }

@@ -31,8 +31,6 @@ pub(super) struct End {
 pub(super) struct Imported {
     /// Those that it has with all their history.
     pub(super) whole: BTreeSet<Oid>,
-    /// The commits at which a shallow fetch has cut that history.
-    shallow: Vec<Oid>,
 }
 
 impl End {
@@ -82,16 +80,12 @@ impl End {
         names.extend(self.worktrees.iter().flat_map(worktrees::Added::names));
         known.iter().for_each(|oid| _ = names.remove(oid.as_str()));
 
-        let of_worktrees = self.worktrees.iter().flat_map(worktrees::Added::needed);
-        let mut work: Vec<_> = needed.iter().chain(of_worktrees).cloned().collect();
-        work.extend(self.made().flat_map(KeptRef::entries));
-        let shallow = objects::import_shallow(site, &work, &known)?;
         objects::import_promised(site)?;
         lfs::import(site)?;
         let mut whole = objects::import(site, &names, &known)?;
         whole.extend(known);
         crash::point("private.imported");
-        Ok(needed.iter().all(|oid| whole.contains(oid)).then_some(Imported { whole, shallow }))
+        Ok(needed.iter().all(|oid| whole.contains(oid)).then_some(Imported { whole }))
     }
 
     /// Returns what stays with the tree, apart from its HEAD.
@@ -111,7 +105,7 @@ impl End {
             ..Kept::default()
         };
         if !kept.bundled().is_empty() {
-            (kept.base, kept.shallow) = (Some(site.record.base.clone()), imported.shallow.clone());
+            kept.base = Some(site.record.base.clone());
         }
         kept
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use withy_git::{Git, IndexFile, Oid};
 use withy_os::Dir;
 use withy_os::raw::Bytes;
@@ -15,8 +14,6 @@ use crate::isolation::tips::{TAG_PACK, pack_owner};
 use crate::snapshot::backup::bundle_file;
 use crate::snapshot::ids_in_file;
 use crate::tree::{KEPT_BUNDLE, Kept};
-
-const SHALLOW: &str = "shallow";
 
 /// The objects that the tree's own files have come to name.
 #[derive(Debug, Default)]
@@ -33,6 +30,7 @@ pub(super) fn borrow(site: &Site<'_>) -> Result<()> {
 
 /// Returns a git that has the private objects, and all else from the repository. With the
 /// repository's list of shallow commits, it notices history that a shallow fetch has left out.
+/// That list never changes: a commit added to it would cut the user's own history there.
 pub(super) fn git(site: &Site<'_>) -> Result<Git> {
     Ok(site.git.with_scratch_objects(&site.git_dir.join("objects"), &site.record.repo)?)
 }
@@ -45,9 +43,6 @@ pub(super) fn load_kept(site: &Site<'_>, admin: &Path) -> Result<()> {
         return Ok(());
     }
     git(site)?.unbundle(&bundle)?;
-    if files::exists(&site.git_dir.join(SHALLOW))? {
-        Git::add_shallow(&site.git_dir, &Kept::read(admin)?.shallow)?;
-    }
     // A job's `git gc` would drop those that it can borrow for now.
     let packs = site.git_dir.join("objects/pack");
     let keep = |dir: Dir| {
@@ -111,24 +106,6 @@ pub(super) fn import_promised(site: &Site<'_>) -> Result<()> {
         crash::point("private.promised");
     }
     Ok(())
-}
-
-/// Returns the commits at which a shallow fetch has cut the history of `work`, and lets a shallow
-/// repository's history end there too. A repository with all its history never becomes shallow.
-pub(super) fn import_shallow(site: &Site<'_>, work: &[Oid], known: &[Oid]) -> Result<Vec<Oid>> {
-    let (repo, file) = (&site.record.repo, site.git_dir.join(SHALLOW));
-    if work.is_empty() || !files::exists(&repo.join(SHALLOW))? {
-        return Ok(Vec::new());
-    }
-    let listed = withy_os::file::read(&file).unwrap_or_default();
-    let listed: BTreeSet<_> = listed.lines().filter_map(Oid::parse).collect();
-    let git = git(site)?;
-    let mut ends = git.commits_down_to(&file, work, known)?;
-    ends.retain(|commit| listed.contains(commit));
-    let whole = with_history(&git, &ends, known)?;
-    let cut: Vec<_> = ends.iter().filter(|end| !whole.contains(end)).cloned().collect();
-    Git::add_shallow(repo, &cut)?;
-    Ok(ends)
 }
 
 fn promisor_packs(git_dir: &Path) -> Vec<PathBuf> {

@@ -89,14 +89,21 @@ fn slow_a_shallow_clone_that_a_job_deepens() {
 }
 
 #[test]
-fn slow_work_on_a_shallow_fetch_in_a_shallow_clone() {
+fn slow_work_on_a_shallow_fetch_never_cuts_the_history_of_a_shallow_clone() {
     let world = cloned(World::new(), "", "git clone -q --depth 1 $url app");
-    let fetch = "git fetch -q --depth 1; git branch tip origin/main";
-    world.job("kept", "", fetch).ok().never_says("never fetched");
-    round_trip(&world, "kept");
-    later(&world, "kept", "git fsck; git log tip; git reset -q --hard tip");
-    world.sh(GC);
-    assert_eq!(world.sh("git log --format=%s withy/kept"), "news2");
+    let before = world.read("app/.git/shallow");
+    let script = "git fetch -q --depth 1; git reset -q --hard origin/main
+        echo one > one; git add .; git commit -qm one";
+    world.job("job", "", script).ok().says("never fetched").says("its git directory is now");
+    assert_eq!(world.read("app/.git/shallow"), before);
+    assert_eq!(world.sh("git show withy/job:one withy/job:news"), "one\nnew2");
+    assert_eq!(world.sh("git -C ../home/data/*/git-* log --format=%s"), "one\nnews2");
+    assert_eq!(world.sh("git pull -q --ff-only; git log --format=%s"), "news2\nnews1\n2");
+
+    world.sh_in("origin", "git commit -q --allow-empty -m next");
+    world.job("next", "", &script.replace("echo one", "echo two")).ok().never_says("note:");
+    assert_eq!(world.read("app/.git/shallow"), before);
+    assert_eq!(world.sh("git log -3 --format=%s withy/next"), "one\nnext\nnews2");
 }
 
 #[test]
