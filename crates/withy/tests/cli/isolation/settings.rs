@@ -33,7 +33,10 @@ fn slow_what_a_job_has_unlocked_is_not_committed_in_plain_text() {
 #[test]
 fn slow_nor_does_a_setup_script_replace_committed_files_with_what_it_has_unlocked() {
     let world = cloned(World::new(), CRYPT, "git clone -q $url app");
-    world.program("app/.withy/setup.sh", "#!/bin/sh\ngit-crypt unlock $WITHY_SOURCE_TREE_PATH/../key\n");
+    world.program(
+        "app/.withy/setup.sh",
+        "#!/bin/sh\ngit-crypt unlock $WITHY_SOURCE_TREE_PATH/../key\n",
+    );
     world.sh("git add .; git commit -qm setup; withy trust");
     world.withy("new work").ok().says("only its jobs and checks have the filter git-crypt");
     world.sh_in_tree("work", "grep old secret; touch -d 2001-01-01 secret; echo new > new");
