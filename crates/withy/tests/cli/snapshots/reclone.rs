@@ -175,9 +175,10 @@ fn no_ref_leads_to_what_the_user_has_not_committed() {
     let world = with_origin();
     world.sh("echo private 1 > README.md; git stash -q; echo private 2 > README.md; git stash -q
               echo private 3 > README.md; git add .; echo private 4 > README.md");
-    let during = "git rev-list --glob=refs/withy --objects --no-object-names | git cat-file --batch
+    let during = "cd $WITHY_SOURCE_TREE_PATH
+        git rev-list --glob=refs/withy --objects --no-object-names | git cat-file --batch
         git branch side";
-    world.job("watched", "", during).ok().says("side is new").never_says("private");
+    world.job("watched", "--no-fence", during).ok().says("side is new").never_says("private");
     world.job("direct", "--direct --yes", "git reset -q --hard").ok();
     world.tree("work", "echo private 5 > new; git add new; withy snapshot; git reset -q");
     world.sh("git stash clear");
