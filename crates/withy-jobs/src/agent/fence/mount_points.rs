@@ -5,7 +5,7 @@
 //! take its rule from the fences that still stand.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -78,8 +78,12 @@ impl MountPoints {
             return Ok(());
         }
         let list = file::read(&self.path)?;
-        let entries = list.rsplit(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Entry>);
-        for entry in entries {
+        let lines = list.split(|&byte| byte == b'\n');
+        let entries: Vec<Entry> = lines.flat_map(serde_json::from_slice).collect();
+        for entry in &entries {
+            entry.restore_access().or_debug("a mount point stays unreadable");
+        }
+        for entry in entries.iter().rev() {
             entry.remove_if_unused().or_debug("a mount point stays");
         }
         self.list.set_len(0)
@@ -93,19 +97,37 @@ impl Drop for MountPoints {
 }
 
 impl Entry {
+    /// Reverses a job's `chmod -R 0`.
+    fn restore_access(&self) -> io::Result<()> {
+        let path = self.path.as_path();
+        let is_denied = file::open(path).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
+        if !is_denied || path.is_symlink() {
+            return Ok(());
+        }
+        let (dir, name) = self.place()?;
+        dir.set_mode(name, if path.is_dir() { 0o700 } else { 0o600 })
+    }
+
     fn remove_if_unused(&self) -> io::Result<()> {
         let path = self.path.as_path();
         let Some(content) = &self.content else { return fs::remove_dir(path) };
-        let Some((dir, name)) = path.parent().zip(path.file_name()) else { return Ok(()) };
+        let (dir, name) = self.place()?;
         let metadata = path.symlink_metadata()?;
         let is_unused = metadata.is_file()
             && metadata.len() == content.len() as u64
-            && !Dir::open(&withy_os::real_path(dir)?)?.is_open_for_writing(name.as_encoded_bytes())
+            && !dir.is_open_for_writing(name)
             && file::read(path)? == content.as_bytes();
         if is_unused { fs::remove_file(path) } else { Ok(()) }
+    }
+
+    /// Its directory, and its name there.
+    fn place(&self) -> io::Result<(Dir, &[u8])> {
+        let path = self.path.as_path();
+        let (dir, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        Ok((Dir::open(&withy_os::real_path(dir)?)?, name.as_encoded_bytes()))
     }
 }
 
 fn is_missing(path: &Path) -> bool {
-    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }

@@ -84,9 +84,10 @@ fn a_link_to_settings_is_put_back_or_named() {
 #[test]
 fn a_job_that_ruins_the_caches_does_not_keep_the_next_from_starting() {
     let world = fresh();
+    let before = listing(&world);
     world.job("rash", "", "claude; cd; rm -rf .[a-z]* || :; chmod -R 0 .[a-z]* || :").ok();
     world.job("next", "", "claude").ok();
-    world.sh("chmod -R u+rwX ~");
+    assert_eq!(listing(&world), before);
 }
 
 #[test]
