@@ -48,11 +48,21 @@ impl RefFiles {
     pub fn head(&self) -> Option<Head> {
         Some(match &self.head {
             Target::Commit(commit) => Head { branch: None, commit: Some(commit.clone()) },
-            Target::Branch(name) => Head {
-                branch: Some(name.as_bytes().into()),
-                commit: self.refs_of(&[name])?.remove(name),
-            },
+            Target::Branch(name) => {
+                let commit = match self.loose(name) {
+                    Some(commit) => Some(commit),
+                    None => self.refs_of(&[name])?.remove(name),
+                };
+                Head { branch: Some(name.as_bytes().into()), commit }
+            }
         })
+    }
+
+    /// Reads the ref `name` if it has a file of its own, however large `packed-refs` is.
+    fn loose(&self, name: &str) -> Option<Oid> {
+        let (dir, last) = withy_os::split_path(name.as_bytes());
+        let text = read(&self.common.descend(dir).ok()?, last).ok()?;
+        Oid::parse(text.strip_suffix('\n')?.as_bytes())
     }
 
     /// The same result as [`Git::refs_of`](crate::Git::refs_of), for refs that all worktrees share.

@@ -8,6 +8,7 @@ use withy_os::{Cancel, Dir, FileLock, LogFailure, Sharing};
 use withy_store::{Id, Store};
 
 use super::code::Code;
+use super::deletions::Deletions;
 use super::error::{Error, IoContext, Result};
 use super::files;
 
@@ -31,6 +32,7 @@ pub struct Home {
     /// Held while this process has a scratch directory. Git inherits it, so a git that outlives the
     /// process keeps its directory.
     scratch_lock: Arc<Mutex<Weak<FileLock>>>,
+    deletions: Arc<Deletions>,
 }
 
 /// A temporary directory. It is removed when dropped, or by a later sweep.
@@ -59,6 +61,7 @@ impl Home {
         let home = Self {
             path: withy_os::real_path(path).at("find", path)?,
             scratch_lock: Arc::default(),
+            deletions: Arc::default(),
         };
         let is_upgrade = home.path.join("data").is_dir() && !home.path.join(BACKUPS_DIR).is_dir();
         for directory in DIRECTORIES.iter().map(|name| home.path.join(name)) {
@@ -137,6 +140,19 @@ impl Home {
         let parent = self.path.join("scratch");
         let directory = tempfile::tempdir_in(&parent).at("create a directory in", &parent)?;
         Ok(Scratch { directory, _in_use: in_use })
+    }
+
+    /// Moves `directory`, which is in the home, out of the way, and deletes it on another thread.
+    /// On some disks each directory takes milliseconds to delete.
+    pub(crate) fn discard(&self, directory: &Path) -> Result<()> {
+        let scratch = self.scratch()?;
+        let moved = scratch.join("discarded");
+        std::fs::rename(directory, &moved).at("move", directory)?;
+        let delete = move || {
+            files::remove_dir_all(&moved).or_debug("cannot delete a directory yet");
+            drop(scratch);
+        };
+        self.deletions.start(delete).cannot("start a thread")
     }
 
     fn hold_scratch_lock(&self) -> Result<Arc<FileLock>> {

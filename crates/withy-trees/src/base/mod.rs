@@ -8,6 +8,7 @@ mod concurrent;
 mod context;
 mod copy;
 pub mod crash;
+mod deletions;
 mod error;
 pub(crate) mod files;
 #[cfg(test)]

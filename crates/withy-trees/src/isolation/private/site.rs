@@ -188,6 +188,9 @@ impl<'a> Site<'a> {
         // Without its record, what is left of the directory is not taken for work.
         files::remove(&self.root.join(START))?;
         crash::point("private.removing");
+        if self.home.discard(&self.root).or_debug("cannot put off a deletion").is_some() {
+            return Ok(());
+        }
         // Without what is beside it, a reader's git would use its config.
         files::remove_dir_all(&self.git_dir)?;
         files::remove_dir_all(&self.root)
