@@ -92,6 +92,8 @@ impl Tips<'_> {
         let &PinRequest { cache, extra, safe, prefix, owner } = request;
         let file = CacheFile::new(self.home, self.repo, cache);
         let mut peeled: Peeled = file.read().unwrap_or_default();
+        // The more refs there are, the longer it takes to build the cache again.
+        let max_new = (refs.iter().count() / 100).max(MAX_PINS);
         let mut is_fresh = false;
         let (known, mut pins, missing) = loop {
             let known = RefLines::parse(peeled.refs.to_vec());
@@ -104,6 +106,7 @@ impl Tips<'_> {
                 }
                 let (known_others, missing) = (sorted.others.len(), self.look_up(&mut sorted)?);
                 let is_usable = sorted.others.len() - known_others <= MAX_PINS
+                    && sorted.commits.len() <= max_new
                     && !sorted.stale.iter().any(|commit| missing.contains(*commit));
                 if is_fresh || is_usable {
                     let pins = self.choose_pins(sorted, owner)?;

@@ -123,6 +123,18 @@ fn slow_later_turns_reuse_the_pack_that_holds_them() {
 }
 
 #[test]
+fn a_turn_leaves_no_pack_behind_for_a_few_dozen_branches() {
+    let world = World::new();
+    world.sh("for n in $(seq 20); do git branch b$n $(git commit-tree -m $n main^{tree}); done");
+    world.withy("new work").ok();
+    let packs_after_a_check = || {
+        assert_a_check_sees_them(&world, "the start");
+        world.sh("ls .git/objects/pack/*.pack")
+    };
+    assert_eq!(packs_after_a_check(), packs_after_a_check());
+}
+
+#[test]
 fn slow_turns_do_not_pile_up_packs() {
     let world = World::new();
     world.withy("new work").ok();
