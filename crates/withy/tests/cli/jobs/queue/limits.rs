@@ -127,5 +127,8 @@ fn a_limit_on_the_size_of_files_ends_only_the_program_that_exceeds_it() {
 fn no_signal_is_ignored_because_the_keepers_starter_did() {
     let world = World::new();
     world.sh("trap '' INT HUP RTMIN+3; withy run --name job -- grep SigIgn /proc/self/status");
-    assert_eq!(world.entry("job")["job"]["answer"], "SigIgn:\t0000000000000000");
+    let answer = world.entry("job")["job"]["answer"].take();
+    let ignored = answer.as_str().unwrap().strip_prefix("SigIgn:\t").unwrap();
+    // glibc keeps signals 32 and 33 for itself, and its `posix_spawn` leaves them ignored.
+    assert_eq!(u64::from_str_radix(ignored, 16).unwrap() & !(0b11 << 31), 0);
 }
