@@ -31,6 +31,12 @@ ALTER TABLE events ADD COLUMN snapshot TEXT;
 UPDATE events SET snapshot = substr(text, -8)
 WHERE kind IN ('restored', 'expired') AND text GLOB '*the snapshot ????????';
 
+-- Landing.
+
+ALTER TABLE trees ADD COLUMN target TEXT; -- the branch that its work is meant for
+ALTER TABLE trees ADD COLUMN is_trial INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX trial_trees ON trees (id) WHERE is_trial;
+
 -- Recovery.
 
 -- The second copy of the records: for each tree, and under '' for what belongs to none.

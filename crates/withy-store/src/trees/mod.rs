@@ -48,6 +48,8 @@ pub struct TreeRecord {
     /// The short name of its own branch.
     pub branch: Option<String>,
     pub base: Oid,
+    /// The short name of the branch that its work is meant for.
+    pub target: Option<String>,
     pub state: TreeState,
     pub proof: Option<Proof>,
     /// The snapshot that restores it, while it is removed or closed.
@@ -60,6 +62,8 @@ pub struct TreeRecord {
     pub carried: bool,
     /// It was created without its repository's setup script, and is restored without it too.
     pub no_setup: bool,
+    /// It holds a commit for its hooks and checks, and is deleted once nobody has its lease.
+    pub is_trial: bool,
     /// The first of the ten ports that it leases while it is live.
     pub port: Option<u16>,
     pub created_at: Timestamp,
@@ -137,6 +141,7 @@ impl TreeRecord {
             path,
             branch: None,
             base,
+            target: None,
             state: TreeState::Pending,
             proof: None,
             removal: None,
@@ -144,6 +149,7 @@ impl TreeRecord {
             held: false,
             carried: false,
             no_setup: false,
+            is_trial: false,
             port: None,
             created_at: now,
             used_at: now,
@@ -193,6 +199,7 @@ impl TreeRecord {
             path: row.get::<_, Blob>("path")?.0,
             branch: row.get("branch")?,
             base: row.get::<_, Word<_>>("base")?.0,
+            target: row.get("target")?,
             state: row.get::<_, Word<_>>("state")?.0,
             proof: row.get::<_, Option<Json<_>>>("proof")?.map(|json| json.0),
             removal: row.get::<_, Option<Word<_>>>("removal")?.map(|word| word.0),
@@ -200,6 +207,7 @@ impl TreeRecord {
             held: row.get("held")?,
             carried: row.get("carried")?,
             no_setup: row.get("no_setup")?,
+            is_trial: row.get("is_trial")?,
             port: row.get("port")?,
             created_at: row.get::<_, Millis>("created_at")?.0,
             used_at: row.get::<_, Millis>("used_at")?.0,
@@ -212,7 +220,7 @@ impl Store {
     /// Adds a record, unless its repository has a live tree of that name.
     pub fn add_tree(&self, tree: &TreeRecord) -> Result<bool> {
         self.write(
-            "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+            "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
              ON CONFLICT DO NOTHING",
             params![
                 tree.id,
@@ -232,6 +240,8 @@ impl Store {
                 tree.port,
                 Millis(tree.created_at),
                 Millis(tree.used_at),
+                tree.target,
+                tree.is_trial,
             ],
         )
     }
@@ -266,6 +276,10 @@ impl Store {
     pub fn live_trees_outside(&self, dir: &Path) -> Result<Vec<TreeRecord>> {
         let condition = "substr(path, 1, length(?1)) != ?1 AND state NOT IN ('removed', 'closed')";
         self.trees_where(condition, [slashed(&dir.join(""))])
+    }
+
+    pub fn trial_trees(&self) -> Result<Vec<TreeRecord>> {
+        self.trees_where("is_trial", [])
     }
 
     pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
@@ -307,6 +321,10 @@ impl Store {
 
     pub fn set_held(&self, id: &Id, held: bool) -> Result<()> {
         self.write("UPDATE trees SET held = ? WHERE id = ?", params![held, id]).map(drop)
+    }
+
+    pub fn set_target(&self, id: &Id, branch: &str) -> Result<()> {
+        self.write("UPDATE trees SET target = ? WHERE id = ?", params![branch, id]).map(drop)
     }
 
     pub fn set_port(&self, id: &Id, port: u16) -> Result<()> {

@@ -11,6 +11,8 @@ use crate::tree::{Naming, Source, TreeKind};
 pub struct NewTree {
     pub source: Source,
     pub base: Oid,
+    /// The branch that its work is meant for.
+    pub target: Option<String>,
     pub naming: Naming,
     /// Put it on a branch of its own, rather than on a detached HEAD.
     pub on_branch: bool,
@@ -19,6 +21,7 @@ pub struct NewTree {
     pub no_setup: bool,
     /// Its base is a commit of the source's uncommitted changes.
     pub carried: bool,
+    pub(crate) is_trial: bool,
     pub(crate) kind: TreeKind,
 }
 
@@ -27,11 +30,13 @@ impl NewTree {
         Self {
             source,
             base,
+            target: None,
             naming,
             on_branch: true,
             cone: Cone::default(),
             no_setup: false,
             carried: false,
+            is_trial: false,
             kind: TreeKind::Worktree,
         }
     }

@@ -115,6 +115,7 @@ fn record_pending(
         let mut record = TreeRecord::pending(id.clone(), name, &new.source.repository, path, base);
         record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
         (record.for_job, record.carried, record.no_setup) = (for_job, new.carried, new.no_setup);
+        (record.target, record.is_trial) = (new.target.clone(), new.is_trial);
         match find_name_conflict(store, &record, &layout.branches, naming)? {
             Some(found) => name_conflict = found,
             None if store.add_tree(&record)? => {
