@@ -5,7 +5,7 @@ use std::time::Duration;
 use withy_os::Cancel;
 
 use crate::base::{Code, Error, Home, Result, Scratch};
-use crate::ops::landing::{CommitPlan, Plan, Target};
+use crate::ops::landing::{CommitPlan, LockedCheckout, Plan};
 
 /// How long interrupted hooks get to clean up, which some do by writing files.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -15,7 +15,7 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
 #[tracing::instrument(name = "commit", level = "debug", skip_all, fields(landing = %plan.id))]
 pub(super) fn make(
     home: &Home,
-    target: &Target,
+    target: &LockedCheckout,
     plan: &Plan,
     commit: &CommitPlan,
     message: &str,

@@ -11,7 +11,7 @@ use crate::inspect::Diff;
 use crate::ops::checkpoint::MESSAGE;
 use crate::ops::landing::obstacles::{self, WriteTo};
 use crate::ops::landing::{
-    CommitPlan, History, LandingMode, Layer, Plan, Step, Target, merge_or_ours, no_commits,
+    CommitPlan, History, LandingMode, Layer, LockedCheckout, Plan, Step, merge_or_ours, no_commits,
     take_files,
 };
 use crate::ops::swap::file_at;
@@ -29,7 +29,7 @@ pub(crate) struct SourceState {
 /// The inputs of one landing.
 pub(crate) struct Merger<'a> {
     pub(super) history: &'a History<'a>,
-    pub(super) target: &'a Target,
+    pub(super) target: &'a LockedCheckout,
     pub(super) work: &'a Diff,
     pub(crate) source: &'a SourceState,
 }
@@ -40,7 +40,7 @@ pub(super) type Planned = (Plan, Vec<TreeChange>);
 pub(super) fn source_state(
     home: &Home,
     base: &Base,
-    target: &Target,
+    target: &LockedCheckout,
     earlier: &[Plan],
 ) -> Result<SourceState> {
     let inspection = target.checkout().inspect(home)?;

@@ -11,9 +11,9 @@ use withy_git::Oid;
 use withy_store::TreeRecord;
 
 use super::landing::{
-    Applied, CommitPlan, History, LandingMode, Layer, Plan, Target, finished_work, load_landings,
-    lock_source_target, no_commits, objects, release_landing, release_unrecorded, save_both_sides,
-    swap_for, take_files,
+    Applied, CommitPlan, History, LandingMode, Layer, LockedCheckout, Plan, finished_work,
+    load_landings, lock_source_checkout, no_commits, objects, release_landing, release_unrecorded,
+    save_both_sides, swap_for, take_files,
 };
 use super::open_merge;
 use super::swap::{Side, Skipped};
@@ -45,7 +45,7 @@ pub(crate) fn apply_tree(
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let record = &owned.record;
     let not_applied = |error: Error| error.during(format_args!("{} was not applied", record.name));
-    let target = lock_source_target(cx, lease, record).map_err(not_applied)?;
+    let target = lock_source_checkout(cx, lease, record).map_err(not_applied)?;
     let (plan, notes) = prepare_plan(cx, &owned, &target, mode, expected).map_err(not_applied)?;
     let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
 
@@ -73,7 +73,7 @@ pub(crate) fn apply_tree(
 fn prepare_plan(
     cx: &Context,
     owned: &Owned,
-    target: &Target,
+    target: &LockedCheckout,
     mode: &LandingMode,
     expected: &Expected,
 ) -> Result<(Option<Plan>, Vec<String>)> {
@@ -122,7 +122,7 @@ fn prepare_plan(
 fn confirm_and_commit(
     home: &Home,
     record: &TreeRecord,
-    target: &Target,
+    target: &LockedCheckout,
     plan: &Plan,
     mode: &LandingMode,
 ) -> Result<()> {
@@ -146,7 +146,7 @@ fn record_landing(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &Target,
+    target: &LockedCheckout,
     plan: &mut Plan,
     made: Option<Oid>,
 ) -> Result<()> {
@@ -186,7 +186,7 @@ fn roll_back_after(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &Target,
+    target: &LockedCheckout,
     plan: &Plan,
     mut skipped: Skipped,
     mut error: Error,
@@ -224,7 +224,7 @@ fn roll_back(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &Target,
+    target: &LockedCheckout,
     plan: &Plan,
 ) -> Result<Skipped> {
     abandon_merge(target, plan)?;
@@ -240,7 +240,7 @@ pub(crate) fn recover(
     record: &TreeRecord,
     mut plan: Plan,
 ) -> Result<()> {
-    let target = lock_source_target(cx, lease, record)?;
+    let target = lock_source_checkout(cx, lease, record)?;
     let commit = find_commit(&target, &plan)?;
     let swap = swap_for(&cx.home, record, &plan, &target);
     swap.recover()?.record(&cx.store, &record.id, "an apply was interrupted")?;
@@ -261,7 +261,7 @@ fn changed_meanwhile() -> Error {
 
 /// Returns the commit that `plan` made, if it made one and HEAD is still there. A hook may have
 /// amended it, or added a commit of its own.
-fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
+fn find_commit(target: &LockedCheckout, plan: &Plan) -> Result<Option<Oid>> {
     let Some(CommitPlan { tree, .. }) = &plan.commit else { return Ok(None) };
     let git = target.git.uncancellable();
     let Some(head) = git.resolve_commit("HEAD")? else { return Ok(None) };
@@ -276,7 +276,7 @@ fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
     Ok(is_ours.then_some(head))
 }
 
-fn abandon_merge(target: &Target, plan: &Plan) -> Result<()> {
+fn abandon_merge(target: &LockedCheckout, plan: &Plan) -> Result<()> {
     let Some(tip) = plan.merged_tip() else { return Ok(()) };
     target.git_data.abandon_merge(tip)
 }

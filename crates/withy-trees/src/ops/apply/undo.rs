@@ -12,7 +12,7 @@ use crate::base::journal::{self, Intent};
 use crate::base::{Code, Context, Error, ErrorKind, IoContext, Lease, Result, Verb, crash, hint};
 use crate::ops::landing::obstacles::{self, WriteTo};
 use crate::ops::landing::{
-    Landing, Plan, Target, lock_source_target, objects, release_landing, swap_for,
+    Landing, LockedCheckout, Plan, lock_source_checkout, objects, release_landing, swap_for,
 };
 use crate::ops::open_merge;
 use crate::ops::swap::{Side, Skipped, file_at};
@@ -36,7 +36,7 @@ pub(crate) fn undo_apply(cx: &Context, lease: &Lease) -> Result<Landing> {
     })?;
     let not_undone =
         |error: Error| error.during(format_args!("the apply of {name} was not undone"));
-    let target = lock_source_target(cx, lease, &record).map_err(not_undone)?;
+    let target = lock_source_checkout(cx, lease, &record).map_err(not_undone)?;
     check_undo(cx, &record, &target, &plan).map_err(not_undone)?;
     let mut landing = plan.landing(&target.git)?;
     journal::begin(&cx.store, lease, &UndoIntent(plan.clone()))?;
@@ -51,7 +51,12 @@ pub(crate) fn undo_apply(cx: &Context, lease: &Lease) -> Result<Landing> {
     Ok(landing)
 }
 
-fn check_undo(cx: &Context, record: &TreeRecord, target: &Target, plan: &Plan) -> Result<()> {
+fn check_undo(
+    cx: &Context,
+    record: &TreeRecord,
+    target: &LockedCheckout,
+    plan: &Plan,
+) -> Result<()> {
     target.ensure_no_git_operation()?;
     let git = &target.git;
     objects::restore(&cx.home, git, record, slice::from_ref(plan))?;
@@ -138,7 +143,7 @@ fn carry_out_undo(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &Target,
+    target: &LockedCheckout,
     plan: &Plan,
 ) -> Result<Skipped> {
     let git = target.git.uncancellable();
@@ -181,7 +186,8 @@ pub(crate) fn recover_undo(
     record: &TreeRecord,
     plan: &Plan,
 ) -> Result<()> {
-    let skipped = carry_out_undo(cx, lease, record, &lock_source_target(cx, lease, record)?, plan)?;
+    let skipped =
+        carry_out_undo(cx, lease, record, &lock_source_checkout(cx, lease, record)?, plan)?;
     skipped.record(&cx.store, &record.id, "an undo was interrupted")
 }
 

@@ -1,25 +1,27 @@
-//! What `apply`, `sync`, `push` and `trial_merge` share: plans, history, targets and saved copies.
+//! What `apply`, `sync`, `push` and `trial_merge` share: plans, history, checkouts and saved copies.
 //!
 //! All merging happens first, among git objects. The files that differ are then copied aside in
-//! both versions (`saved`), the `plan` goes into the journal, and only then does the `target`
+//! both versions (`saved`), the `plan` goes into the journal, and only then does the checkout
 //! change. So a refusal changes nothing, and a crash can go either way.
 
 mod capture;
 mod git_trees;
 mod history;
+mod locked_checkout;
 pub(crate) mod objects;
 pub(crate) mod obstacles;
 mod outcome;
 mod plan;
 mod saved;
-mod target;
 
 pub(crate) use capture::finished_work;
 pub(crate) use git_trees::{merge_or_ours, take_files};
 pub(crate) use history::{History, Layer};
+pub(crate) use locked_checkout::{
+    LockedCheckout, SourceHead, find_source, lock_source_checkout, source_head,
+};
 pub use outcome::{Applied, Landing, LandingMode};
 pub(crate) use plan::{CommitPlan, Plan, Step, no_commits};
 pub(crate) use saved::{
     load_landings, release_landing, release_unrecorded, save_both_sides, swap_for,
 };
-pub(crate) use target::{SourceHead, Target, find_source, lock_source_target, source_head};

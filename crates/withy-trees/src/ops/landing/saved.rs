@@ -4,9 +4,9 @@ use withy_git::{Git, TreeChange};
 use withy_os::split_path;
 use withy_store::{Id, TreeRecord};
 
+use super::locked_checkout::LockedCheckout;
 use super::objects;
 use super::plan::Plan;
-use super::target::Target;
 use crate::base::{Context, Home, IoContext, Result, crash, files};
 use crate::ops::swap::{Side, Swap};
 
@@ -16,7 +16,7 @@ use crate::ops::swap::{Side, Swap};
 pub(crate) fn save_both_sides(
     home: &Home,
     record: &TreeRecord,
-    target: &Target,
+    target: &LockedCheckout,
     plan: &Plan,
     changes: &[TreeChange],
 ) -> Result<Option<String>> {
@@ -70,7 +70,7 @@ pub(crate) fn swap_for<'a>(
     home: &Home,
     record: &TreeRecord,
     plan: &'a Plan,
-    target: &'a Target,
+    target: &'a LockedCheckout,
 ) -> Swap<'a> {
     Swap::new(objects::directory(home, record, &plan.id), &plan.id, &plan.paths, &target.dir)
 }

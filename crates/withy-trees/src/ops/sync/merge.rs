@@ -13,8 +13,8 @@ use super::plan::{OnConflict, SyncPlan, TreeContents, plan_sync, tree_contents};
 use crate::base::{Code, Context, Error, ErrorKind, Lease, Result, crash, journal};
 use crate::isolation::private;
 use crate::ops::landing::{
-    Plan, Target, load_landings, objects, release_landing, release_unrecorded, save_both_sides,
-    swap_for,
+    LockedCheckout, Plan, load_landings, objects, release_landing, release_unrecorded,
+    save_both_sides, swap_for,
 };
 use crate::ops::open_merge;
 use crate::ops::swap::{Side, Skipped};
@@ -49,41 +49,41 @@ pub(crate) fn merge_source(cx: &Context, lease: &Lease, on_conflict: OnConflict)
 fn begin_sync(cx: &Context, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let record = &owned.record;
-    let (target, local, landings) = prepare_sync(cx, lease, &owned)?;
-    let Some(draft) = plan_sync(&cx.home, record, &target, &local, &landings, on_conflict)? else {
+    let (locked, local, landings) = prepare_sync(cx, lease, &owned)?;
+    let Some(draft) = plan_sync(&cx.home, record, &locked, &local, &landings, on_conflict)? else {
         return Ok(Synced::default());
     };
-    let synced = perform_sync(cx, lease, &owned, &target, &local, draft, Reason::Sync)?;
+    let synced = perform_sync(cx, lease, &owned, &locked, &local, draft, Reason::Sync)?;
     private::show_branch_to_parent(cx, record);
     Ok(synced)
 }
 
-/// Returns the tree as a target, its current state, and its earlier landings.
+/// Returns the tree's checkout, its current state, and its earlier landings.
 pub(super) fn prepare_sync(
     cx: &Context,
     lease: &Lease,
     owned: &Owned,
-) -> Result<(Target, TreeContents, Vec<Plan>)> {
-    let target = Target::tree(owned, &cx.git_for(lease))?;
-    target.require_unlocked_index()?;
-    let landings = load_landings(cx, &target.git, &owned.record)?;
-    release_unrecorded(&cx.home, &target.git, &owned.record, &landings)?;
-    let local = tree_contents(&cx.home, owned, &target)?;
-    Ok((target, local, landings))
+) -> Result<(LockedCheckout, TreeContents, Vec<Plan>)> {
+    let locked = LockedCheckout::tree(owned, &cx.git_for(lease))?;
+    locked.require_unlocked_index()?;
+    let landings = load_landings(cx, &locked.git, &owned.record)?;
+    release_unrecorded(&cx.home, &locked.git, &owned.record, &landings)?;
+    let local = tree_contents(&cx.home, owned, &locked)?;
+    Ok((locked, local, landings))
 }
 
 pub(super) fn perform_sync(
     cx: &Context,
     lease: &Lease,
     owned: &Owned,
-    target: &Target,
+    locked: &LockedCheckout,
     local: &TreeContents,
     draft: SyncPlan,
     reason: Reason,
 ) -> Result<Synced> {
     let record = &owned.record;
     let paths: Vec<_> = draft.changes.iter().map(|change| change.path.clone()).collect();
-    if let Some(reason) = target.checkout().unfiltered(&paths)?.describe().next() {
+    if let Some(reason) = locked.checkout().unfiltered(&paths)?.describe().next() {
         return Err(Error::refused(Code::TreeBusy, reason)
             .hint("set that filter up in your checkout, or have the job merge"));
     }
@@ -93,28 +93,28 @@ pub(super) fn perform_sync(
 
     let plan = &sync.plan;
     let mut keep = || {
-        notes.extend(save_both_sides(&cx.home, record, target, plan, &draft.changes)?);
+        notes.extend(save_both_sides(&cx.home, record, locked, plan, &draft.changes)?);
         // No branch leads to that commit yet.
-        objects::pin(&target.git, record, &plan.id, "commit", &sync.head)?;
+        objects::pin(&locked.git, record, &plan.id, "commit", &sync.head)?;
         let name = format!("{}/base", objects::pins(record, &plan.id));
-        Base::read(&target.git, &sync.base_state.base)?.pin(&target.git, record, &name)?;
+        Base::read(&locked.git, &sync.base_state.base)?.pin(&locked.git, record, &name)?;
         // The copies must be of the same files that were merged.
-        (tree_contents(&cx.home, owned, target)? == *local)
+        (tree_contents(&cx.home, owned, locked)? == *local)
             .then_some(())
             .ok_or_else(changed_meanwhile)
     };
     if let Err(error) = keep() {
-        return release_landing(&cx.home, &target.git, record, &plan.id).and(Err(error));
+        return release_landing(&cx.home, &locked.git, record, &plan.id).and(Err(error));
     }
 
     journal::begin(&cx.store, lease, &sync)?;
     crash::point("sync.intent");
     let mut skipped = Skipped::default();
     let mut switch = || {
-        let swap = swap_for(&cx.home, record, plan, target);
+        let swap = swap_for(&cx.home, record, plan, locked);
         skipped = swap.switch_to(Side::After)?;
         crash::point("sync.switched");
-        if !swap.differing_from(Side::After)?.is_empty() || target.git.head()? != plan.head {
+        if !swap.differing_from(Side::After)?.is_empty() || locked.git.head()? != plan.head {
             return Err(changed_meanwhile());
         }
         journal::begin(&cx.store, lease, &SyncIntent { is_decided: true, ..sync.clone() })
@@ -136,7 +136,7 @@ pub(super) fn perform_sync(
     let working = &sync.plan.working;
     Ok(Synced {
         snapshot: Some(snapshot.id),
-        files: target.git.uncancellable().diffstat(&working.before, &working.after)?,
+        files: locked.git.uncancellable().diffstat(&working.before, &working.after)?,
         conflicts: sync.base_state.merge.map(|merge| merge.conflicts),
         notes,
     })
@@ -153,12 +153,12 @@ pub(crate) fn recover(cx: &Context, lease: &Lease, sync: &SyncIntent) -> Result<
 fn end_sync(cx: &Context, lease: &Lease, sync: &SyncIntent) -> Result<Skipped> {
     let mut left = Skipped::default();
     let owned = Owned::prove(cx.record(lease.id())?)?;
-    let target = Target::tree(&owned, &cx.git_for(lease).uncancellable())?;
+    let locked = LockedCheckout::tree(&owned, &cx.git_for(lease).uncancellable())?;
     let record = &owned.record;
     let plan = &sync.plan;
-    objects::restore(&cx.home, &target.git, record, std::slice::from_ref(plan))?;
-    if sync.is_decided && advance(&target, sync)? {
-        open_merge::pin_new_base(cx, &target.git, &owned, &sync.base_state.base)?;
+    objects::restore(&cx.home, &locked.git, record, std::slice::from_ref(plan))?;
+    if sync.is_decided && advance(&locked, sync)? {
+        open_merge::pin_new_base(cx, &locked.git, &owned, &sync.base_state.base)?;
         crash::point("sync.pinned");
         journal::finish(&cx.store, lease, || {
             tree::set_base_state(&cx.store, &record.id, &sync.base_state)?;
@@ -170,19 +170,19 @@ fn end_sync(cx: &Context, lease: &Lease, sync: &SyncIntent) -> Result<Skipped> {
         })?;
     } else {
         if !sync.is_decided {
-            left = swap_for(&cx.home, record, plan, &target).switch_to(Side::Before)?;
+            left = swap_for(&cx.home, record, plan, &locked).switch_to(Side::Before)?;
         }
         journal::finish(&cx.store, lease, || Ok(()))?;
     }
-    release_landing(&cx.home, &target.git, record, &plan.id).map(|()| left)
+    release_landing(&cx.home, &locked.git, record, &plan.id).map(|()| left)
 }
 
 /// Moves HEAD and the index. Returns false if someone has moved the tree's HEAD elsewhere since a
 /// crash.
-fn advance(target: &Target, sync: &SyncIntent) -> Result<bool> {
+fn advance(locked: &LockedCheckout, sync: &SyncIntent) -> Result<bool> {
     let SyncIntent { plan, head, base_state, stages, .. } = sync;
-    let git = &target.git;
-    let now = target.git.head()?;
+    let git = &locked.git;
+    let now = locked.git.head()?;
     if now.branch != plan.head.branch {
         return Ok(false);
     }
@@ -199,7 +199,7 @@ fn advance(target: &Target, sync: &SyncIntent) -> Result<bool> {
     git.refresh_index().or_debug("cannot refresh the index");
     crash::point("sync.index");
     if let Some(merge) = &base_state.merge {
-        git.start_merge(target.git_data.git_dir(), &base_state.base, &merge.message, stages)?;
+        git.start_merge(locked.git_data.git_dir(), &base_state.base, &merge.message, stages)?;
     }
     Ok(true)
 }

@@ -9,7 +9,7 @@ use super::plan::tree_contents;
 use crate::base::{Code, Context, Error, Lease, Result};
 use crate::inspect::{self, Diff, Objects};
 use crate::isolation::private;
-use crate::ops::landing::Target;
+use crate::ops::landing::LockedCheckout;
 use crate::ops::open_merge;
 use crate::snapshot::Reason;
 use crate::snapshot::backup::bundle_file;
@@ -41,7 +41,7 @@ pub(crate) fn revision(cx: &Context, record: &TreeRecord) -> Result<(TreeRevisio
 /// Refuses a tree that [`mirror`] could not change.
 pub(crate) fn require_mirrorable(cx: &Context, lease: &Lease) -> Result<()> {
     let owned = Owned::idle(cx.record(lease.id())?)?;
-    tree_contents(&cx.home, &owned, &Target::tree(&owned, &cx.git_for(lease))?).map(drop)
+    tree_contents(&cx.home, &owned, &LockedCheckout::tree(&owned, &cx.git_for(lease))?).map(drop)
 }
 
 /// Returns one commit that leads to all of `revision`. Its id is the same on every machine.
@@ -88,14 +88,14 @@ pub(crate) fn mirror(
     }
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let record = &owned.record;
-    let (target, local, _) = prepare_sync(cx, lease, &owned)?;
-    bundle_file::read(&target.git, &bundle_file::mirror_path(&cx.home, &record.id))?;
+    let (locked, local, _) = prepare_sync(cx, lease, &owned)?;
+    bundle_file::read(&locked.git, &bundle_file::mirror_path(&cx.home, &record.id))?;
     let (last_head, last_files) = match since {
         Some(since) => (&since.head, since.files.clone()),
-        None => (&record.base, target.git.tree_of(&record.base)?),
+        None => (&record.base, locked.git.tree_of(&record.base)?),
     };
     let (files, is_overwritten) =
-        match target.git.merge_trees(&last_files, &local.working, &mirror.files) {
+        match locked.git.merge_trees(&last_files, &local.working, &mirror.files) {
             Ok(Merge::Clean(files)) => (files, false),
             // Git may have pruned the last exchange while the tree was removed.
             Ok(Merge::Conflicts(_)) | Err(withy_git::Error::Failed { .. }) => {
@@ -113,9 +113,9 @@ pub(crate) fn mirror(
         (_, true) => Some("commits that were made in the tree meanwhile are off its branch"),
         _ => None,
     };
-    let draft = local.plan_for(record, &target, &mirror.base, &mirror.head, files)?;
+    let draft = local.plan_for(record, &locked, &mirror.base, &mirror.head, files)?;
     let reason = if is_overwritten { Reason::Overwrite } else { Reason::Sync };
-    let mut synced = perform_sync(cx, lease, &owned, &target, &local, draft, reason)?;
+    let mut synced = perform_sync(cx, lease, &owned, &locked, &local, draft, reason)?;
     private::show_branch_to_parent(cx, record);
     let note = |(lost, snapshot)| format!("{lost}; the snapshot {snapshot} has them");
     synced.notes.extend(lost.zip(synced.snapshot).map(note));

@@ -11,7 +11,7 @@ use crate::base::{Code, Error, Home, IoContext, Result};
 use crate::inspect;
 use crate::ops::checkpoint::{MESSAGE, head_move_blocker, staged_loss};
 use crate::ops::landing::obstacles::{self, WriteTo};
-use crate::ops::landing::{History, Plan, Step, Target, source_head};
+use crate::ops::landing::{History, LockedCheckout, Plan, Step, source_head};
 use crate::tree::{self, Base, BaseState, Conflict, OpenMerge, Owned, Resolution};
 
 /// The current state of the tree.
@@ -63,9 +63,13 @@ pub enum OnConflict {
     Mark,
 }
 
-pub(super) fn tree_contents(home: &Home, owned: &Owned, target: &Target) -> Result<TreeContents> {
-    let inspection = target.checkout().inspect(home)?;
-    if let Some(reason) = head_move_blocker(owned, &target.git, &inspection)? {
+pub(super) fn tree_contents(
+    home: &Home,
+    owned: &Owned,
+    locked: &LockedCheckout,
+) -> Result<TreeContents> {
+    let inspection = locked.checkout().inspect(home)?;
+    if let Some(reason) = head_move_blocker(owned, &locked.git, &inspection)? {
         return Err(Error::refused(Code::TreeBusy, reason)
             .hint(format!("resolve that in {}", owned.record.path.display())));
     }
@@ -81,12 +85,12 @@ pub(super) fn tree_contents(home: &Home, owned: &Owned, target: &Target) -> Resu
 pub(super) fn plan_sync(
     home: &Home,
     record: &TreeRecord,
-    target: &Target,
+    locked: &LockedCheckout,
     local: &TreeContents,
     landings: &[Plan],
     on_conflict: OnConflict,
 ) -> Result<Option<SyncPlan>> {
-    let git = &target.git;
+    let git = &locked.git;
     let tip = local.head.commit.as_ref();
     let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
     let head = source_head(git, record)?;
@@ -103,7 +107,7 @@ pub(super) fn plan_sync(
     let identity = tree::identity(git)?;
     let planner = SyncPlanner { git, local, tip, base, theirs, shared, landed, message, identity };
     let outcome = planner.merge(record, on_conflict)?;
-    planner.into_plan(record, target, outcome, Vec::from_iter(note)).map(Some)
+    planner.into_plan(record, locked, outcome, Vec::from_iter(note)).map(Some)
 }
 
 impl TreeContents {
@@ -112,13 +116,13 @@ impl TreeContents {
     pub(super) fn plan_for(
         &self,
         record: &TreeRecord,
-        target: &Target,
+        locked: &LockedCheckout,
         base: &Oid,
         head: &Oid,
         files: Oid,
     ) -> Result<SyncPlan> {
         let planner = SyncPlanner {
-            git: &target.git,
+            git: &locked.git,
             local: self,
             tip: head,
             base: base.clone(),
@@ -130,7 +134,7 @@ impl TreeContents {
         };
         let outcome =
             Outcome { head: head.clone(), index: files.clone(), working: files, stages: None };
-        planner.into_plan(record, target, outcome, Vec::new())
+        planner.into_plan(record, locked, outcome, Vec::new())
     }
 }
 
@@ -229,7 +233,7 @@ impl SyncPlanner<'_> {
     fn into_plan(
         self,
         record: &TreeRecord,
-        target: &Target,
+        locked: &LockedCheckout,
         Outcome { head, index, working, stages }: Outcome,
         notes: Vec<String>,
     ) -> Result<SyncPlan> {
@@ -237,7 +241,7 @@ impl SyncPlanner<'_> {
         // Outside a sparse checkout only the index changes, unless there is a conflict to resolve.
         let mut sparse = HashSet::new();
         for entry in self.git.hidden_entries()? {
-            if target.dir.stat_path(&entry.path).at("read", entry.path.as_path())?.is_none() {
+            if locked.dir.stat_path(&entry.path).at("read", entry.path.as_path())?.is_none() {
                 sparse.insert(entry.path);
             }
         }
@@ -254,7 +258,7 @@ impl SyncPlanner<'_> {
             head: self.local.head.clone(),
             working: Step { before: self.local.working.clone(), after: working },
             index: Step { before: self.local.index.clone(), after: index },
-            paths: obstacles::check(record, WriteTo::Tree(&self.base), &target.dir, &changes)?,
+            paths: obstacles::check(record, WriteTo::Tree(&self.base), &locked.dir, &changes)?,
             commit: None,
         };
         let merge = conflicts.map(|conflicts| OpenMerge {

@@ -14,14 +14,14 @@ use crate::tree::{self, Checkout, GitData, Owned};
 
 /// The source of a tree, locked against other landings. For a sync, the tree itself.
 #[derive(Debug)]
-pub(crate) struct Target {
+pub(crate) struct LockedCheckout {
     pub(crate) path: PathBuf,
     pub(crate) git: Git,
     pub(crate) git_data: GitData,
     pub(crate) dir: Dir,
 }
 
-impl Target {
+impl LockedCheckout {
     pub(crate) fn tree(owned: &Owned, git: &Git) -> Result<Self> {
         let path = owned.record.path.clone();
         let dir = owned.dir.descend(b"").at("open", &path)?;
@@ -71,11 +71,11 @@ impl Target {
     }
 }
 
-pub(crate) fn lock_source_target(
+pub(crate) fn lock_source_checkout(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-) -> Result<Target> {
+) -> Result<LockedCheckout> {
     let path = record.source.clone();
     let dir = Dir::open(&path).map_err(|_| source_gone(record))?;
     let git = lock_source(&cx.home, &cx.git_for(lease), &path)?.in_dir(&path);
@@ -88,7 +88,7 @@ pub(crate) fn lock_source_target(
         )
         .hint("merge or push the tree's branch instead"));
     }
-    Ok(Target { git_data: GitData::discover(&git, &record.repo)?, git, dir, path })
+    Ok(LockedCheckout { git_data: GitData::discover(&git, &record.repo)?, git, dir, path })
 }
 
 /// The HEAD of a tree's source.
