@@ -19,4 +19,5 @@ pub(crate) mod run;
 pub(crate) mod setup;
 pub(crate) mod stop;
 pub(crate) mod supervisor;
+pub(crate) mod trial;
 pub(crate) mod trust;

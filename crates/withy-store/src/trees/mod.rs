@@ -250,14 +250,14 @@ impl Store {
         Ok(self.trees_where("id = ?", [id])?.pop())
     }
 
-    /// Every tree, oldest first.
+    /// Every tree but the trial trees, oldest first.
     pub fn trees(&self) -> Result<Vec<TreeRecord>> {
-        self.trees_where("true", [])
+        self.trees_where("NOT is_trial", [])
     }
 
-    /// The trees that have not been removed or closed, oldest first.
+    /// Those of [`Self::trees`] that have not been removed or closed.
     pub fn live_trees(&self) -> Result<Vec<TreeRecord>> {
-        self.trees_where("state NOT IN ('removed', 'closed')", [])
+        self.trees_where("state NOT IN ('removed', 'closed') AND NOT is_trial", [])
     }
 
     /// The live trees of the repository `repo`.

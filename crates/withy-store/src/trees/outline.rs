@@ -56,7 +56,8 @@ impl Store {
     /// or task; newest first.
     pub fn outlines(&self, search: &str) -> Result<Vec<Outline>> {
         let sql = "
-            WITH all_trees AS (SELECT rowid, *, state NOT IN ('removed', 'closed') AS is_live FROM trees)
+            WITH all_trees AS (SELECT rowid, *, state NOT IN ('removed', 'closed') AS is_live FROM trees
+                               WHERE NOT is_trial)
             SELECT t.id, state, held, used_at, removal IS NOT NULL, ifnull(host_status, status),
                    convoy, has_environment OR host IS NOT NULL,
                    iif(is_live, (SELECT run ->> '$.check.state' FROM checks WHERE tree = t.id)),

@@ -10,6 +10,7 @@ use crate::base::{Error, Lease, Result};
 use crate::maintain;
 use crate::ops::adopt::{self, AdoptRequest};
 use crate::ops::create::{self, Created, NewTree, RepoLayout, SetUp};
+use crate::ops::trial_tree;
 use crate::provision::include::{self, FrozenIncludes};
 use crate::provision::spare::{self, Warmed};
 use crate::provision::{self, Cone, RepositoryFile};
@@ -31,6 +32,27 @@ impl Trees {
     pub fn create(&self, new: &NewTree, set_up: SetUp<'_>) -> Result<Created> {
         create::create_manual(&self.cx, new, set_up)
             .map_err(|error| maintain::explain_shortage(&self.cx, error))
+    }
+
+    /// Creates a trial tree at `commit`, from the source of the tree `of`.
+    pub fn create_trial(
+        &self,
+        of: &TreeRecord,
+        commit: &Oid,
+        set_up: SetUp<'_>,
+    ) -> Result<(Lease, TreeRecord)> {
+        trial_tree::create(&self.cx, of, commit, set_up)
+            .map_err(|error| maintain::explain_shortage(&self.cx, error))
+    }
+
+    /// Puts HEAD, the index and the tracked files of a trial tree at `commit`.
+    pub fn switch_trial(&self, lease: &Lease, commit: &Oid) -> Result<()> {
+        trial_tree::switch(&self.cx, lease, commit)
+    }
+
+    /// Deletes a trial tree and its record.
+    pub fn delete_trial(&self, lease: &Lease) -> Result<()> {
+        trial_tree::delete(&self.cx, lease)
     }
 
     /// Refuses a tree that would not fit on the disk.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use withy_git::{Oid, Repository};
+use withy_git::{Head, Oid, Repository};
 use withy_os::Fence;
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
@@ -18,7 +18,7 @@ use crate::maintain::leases;
 use crate::ops::checkpoint::{self, Checkpoint};
 use crate::ops::direct::{self, EndedTurn, Unsaved};
 use crate::ops::kind::operations;
-use crate::ops::landing::{Applied, Landing, LandingMode};
+use crate::ops::landing::{self, Applied, Landing, LandingMode, Work};
 use crate::ops::open_merge;
 use crate::ops::push::{self, Destination, Proposal};
 use crate::ops::sync::{self, Bundle, OnConflict, Synced, TreeRevision};
@@ -60,6 +60,11 @@ impl Trees {
     /// Applies a tree's new work to its source, either completely or not at all.
     pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
         self.operations(lease)?.apply(&self.cx, lease, mode, expected)
+    }
+
+    /// Captures the work of a tree that the commit of `onto` lacks.
+    pub fn work(&self, lease: &Lease, onto: &Head) -> Result<Work> {
+        landing::work(&self.cx, lease, onto)
     }
 
     /// Returns whether the tree has a landing that has not been undone.

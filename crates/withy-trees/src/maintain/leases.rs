@@ -8,7 +8,7 @@ use crate::base::journal::{self, Intent};
 use crate::base::locks::{self, LOCK_TIMEOUT, wait_for_lock};
 use crate::base::{Code, Context, Error, Lease, Result, lease_lock};
 use crate::isolation::private;
-use crate::ops::open_merge;
+use crate::ops::{open_merge, trial_tree};
 use crate::tree::{Owned, TurnIntent};
 
 /// Recovers every operation whose process has died. Returns the errors of the recoveries that
@@ -25,10 +25,17 @@ pub(super) fn recover_all_except(cx: &Context, skipped: &[Id]) -> Result<Vec<Err
     ids.dedup();
     ids.retain(|id| !skipped.contains(id));
     let mut errors: Vec<_> = ids.iter().filter_map(|id| try_take(cx, id).err()).collect();
+    for trial in cx.store.trial_trees()? {
+        errors.extend(delete_if_abandoned(cx, &trial.id).err());
+    }
     errors.extend(refresh_merges_except(cx, skipped)?);
     errors.extend(cx.home.sweep_scratch().err());
     cx.home.create_ballast();
     Ok(errors)
+}
+
+fn delete_if_abandoned(cx: &Context, trial: &Id) -> Result<()> {
+    try_take(cx, trial)?.map_or(Ok(()), |lease| trial_tree::delete(cx, &lease))
 }
 
 /// Updates the records of merges that git no longer has open. Returns the errors of those that

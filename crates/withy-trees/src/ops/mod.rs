@@ -5,7 +5,7 @@
 //!
 //! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint` and
 //! `landing` are shared steps; then come `direct`, `apply`, `sync`, `push`, `trial_merge`, `remove`,
-//! `create`, `adopt` and `restore`. Each serves one kind of tree, and `kind` chooses among them.
+//! `create`, `trial_tree`, `adopt` and `restore`. Each serves one kind of tree, and `kind` chooses among them.
 //!
 //! It may use every layer but `maintain` and `facade`.
 
@@ -24,4 +24,5 @@ pub(crate) mod restore;
 mod swap;
 pub(crate) mod sync;
 pub(crate) mod trial_merge;
+pub(crate) mod trial_tree;
 pub(crate) mod visit;

@@ -95,7 +95,7 @@ pub(super) fn find_orphans(doctor: &mut Doctor<'_>, lost: &[TreeRecord]) -> Resu
     let admins: Vec<_> = repos.iter().flat_map(|repo| entries(&admin_root(repo))).collect();
 
     let was_busy = !store.trees_with_intent()?.is_empty();
-    let records: Vec<_> = store.trees()?.into_iter().chain(lost.iter().cloned()).collect();
+    let records = [store.trees()?, store.trial_trees()?, lost.to_vec()].concat();
     let live = || records.iter().filter(|record| !record.state.is_gone());
     let proofs = || live().filter_map(|record| record.proof.as_ref());
     let mut known: HashSet<_> = live().map(|record| record.path.clone()).collect();

@@ -100,6 +100,7 @@ impl Merger<'_> {
             index: Step { before: source.index.clone(), after: index },
             paths: obstacles::check(record, WriteTo::Source, &self.target.dir, &changes)?,
             commit,
+            land: None,
         };
         Ok((Some((plan, changes)), withheld))
     }

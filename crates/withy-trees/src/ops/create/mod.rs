@@ -44,15 +44,29 @@ pub struct Created {
 
 /// Creates a manual tree.
 pub(crate) fn create_manual(cx: &Context, new: &NewTree, set_up: SetUp<'_>) -> Result<Created> {
+    let lease = locks::lease_new_tree(cx, &Id::random().cannot("make an id")?)?;
+    create_leased(cx, &lease, new, set_up).inspect_err(|_| {
+        if cx.store.tree(lease.id()).is_ok_and(|record| record.is_none()) {
+            cx.home.remove_locks(lease.id()).or_debug("cannot delete a lock");
+        }
+    })
+}
+
+/// Creates a tree without a job, under the id of `lease`.
+pub(crate) fn create_leased(
+    cx: &Context,
+    lease: &Lease,
+    new: &NewTree,
+    set_up: SetUp<'_>,
+) -> Result<Created> {
+    let id = lease.id();
     let repository = &new.source.repository;
     let selection = select_included(cx, repository)?;
     let inputs = prepare_inputs(cx, repository, &new.base, &new.cone, selection.wanted.size())?;
-    let id = Id::random().cannot("make an id")?;
-    let lease = locks::lease_new_tree(cx, &id)?;
     let token = new_token()?;
     let intent = CreateIntent { token: token.clone() };
-    let record = reserve::reserve(cx, &id, new, |_| Ok(journal::write(&cx.store, &id, &intent)?))?;
-    run_creation(cx, &lease, record, &token, selection, inputs, set_up)
+    let record = reserve::reserve(cx, id, new, |_| Ok(journal::write(&cx.store, id, &intent)?))?;
+    run_creation(cx, lease, record, &token, selection, inputs, set_up)
 }
 
 /// Refuses a tree that would not fit on the disk.
@@ -140,6 +154,8 @@ fn run_creation(
         Ok(Created { tree: cx.record(&record.id)?, notes })
     });
     ready.map_err(|error| match cx.git.cancel().check() {
+        // Its creator deletes it.
+        _ if record.is_trial => error,
         Ok(()) if !matches!(error.code, Code::Survivors) => {
             remove_failed(cx, lease, &record, token, error)
         }

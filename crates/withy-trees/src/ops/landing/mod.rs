@@ -13,6 +13,7 @@ pub(crate) mod obstacles;
 mod outcome;
 mod plan;
 mod saved;
+mod work;
 
 pub(crate) use capture::finished_work;
 pub(crate) use git_trees::{merge_or_ours, take_files};
@@ -25,3 +26,5 @@ pub(crate) use plan::{CommitPlan, Plan, Step, no_commits};
 pub(crate) use saved::{
     load_landings, release_landing, release_unrecorded, save_both_sides, swap_for,
 };
+pub use work::Work;
+pub(crate) use work::work;

@@ -29,6 +29,9 @@ pub(crate) struct Plan {
     pub(crate) index: Step,
     pub(crate) paths: Paths,
     pub(crate) commit: Option<CommitPlan>,
+    /// The run of `land` that it was a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) land: Option<Id>,
 }
 
 /// The part of a [`Plan`] that makes a commit.

@@ -260,6 +260,7 @@ impl SyncPlanner<'_> {
             index: Step { before: self.local.index.clone(), after: index },
             paths: obstacles::check(record, WriteTo::Tree(&self.base), &locked.dir, &changes)?,
             commit: None,
+            land: None,
         };
         let merge = conflicts.map(|conflicts| OpenMerge {
             former_base: record.base.clone(),
