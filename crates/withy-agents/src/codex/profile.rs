@@ -14,6 +14,8 @@ use crate::{Access, source};
 
 const WORKSPACE_ROOTS: &str = ":workspace_roots";
 const TEMPORARY: [&str; 2] = [":tmpdir", ":slash_tmp"];
+/// Codex mounts over these unless they have an entry, and fails where it cannot create them in `/`.
+const GUARDED_AT_ROOT: [&str; 4] = ["/.agents", "/.aws", "/.codex", "/.git"];
 
 #[derive(Debug)]
 pub(crate) struct Profile {
@@ -159,6 +161,11 @@ impl Entries {
     fn allow_all_but_denied(&mut self) {
         self.0.values_mut().for_each(|entry| replace(entry, "read", "write"));
         self.0.entry(":root").or_insert_with(|| "write".into());
+        if cfg!(target_os = "linux") {
+            for path in GUARDED_AT_ROOT {
+                self.0.entry(path).or_insert_with(|| "write".into());
+            }
+        }
         // A worktree's `.git` is a file, and Codex's sandbox does not start if that is writable.
         if let Some(access) = self.0.get_mut(WORKSPACE_ROOTS).and_then(|it| it.get_mut(".git")) {
             replace(access, "write", "read");
