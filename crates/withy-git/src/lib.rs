@@ -36,6 +36,7 @@ pub use objects::blobs::BlobSink;
 pub use objects::keep::{Object, ObjectKind};
 pub use objects::{Entry, Identity, Merge, Oid, Resolved};
 pub use refs::Head;
+pub use refs::branches::ReflogEntry;
 pub use refs::files::RefFiles;
 pub use refs::history::Summary;
 pub use refs::list::{RefFilter, RefLines, RefList, RefTarget, is_ref_within};

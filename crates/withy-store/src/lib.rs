@@ -38,4 +38,5 @@ pub use trees::checks::CheckRecord;
 pub use trees::completion::TreeFilter;
 pub use trees::events::{Event, EventKind};
 pub use trees::outline::Outline;
+pub use trees::untargeted::Untargeted;
 pub use trees::{Proof, TreeRecord, TreeState};

@@ -57,5 +57,7 @@ pub use provision::include::FrozenIncludes;
 pub use provision::spare::{Method, Warmed};
 pub use provision::{Cone, RepositoryFile};
 pub use snapshot::{Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot};
-pub use tree::{Conflict, Found, InRepo, Naming, SETUP_SCRIPT, Source, TreeKind, worktree_path};
+pub use tree::{
+    BranchTip, Conflict, Found, InRepo, Naming, SETUP_SCRIPT, Source, TreeKind, worktree_path,
+};
 pub use withy_git::{FileChange, Oid};

@@ -1,5 +1,6 @@
 //! Reading and moving refs.
 
+pub(crate) mod branches;
 pub(crate) mod files;
 pub(crate) mod history;
 pub(crate) mod list;

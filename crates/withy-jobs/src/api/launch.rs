@@ -42,6 +42,8 @@ pub struct LaunchRequest {
     pub allow: Vec<Rule>,
     pub timeout: Option<Duration>,
     pub check: Option<CheckCommand>,
+    /// Run no check, not even the repository's default.
+    pub no_check: bool,
     pub check_timeout: Option<Duration>,
     /// How many times in a row an agent is asked to fix a failing check.
     pub fixes: Option<u32>,
@@ -143,7 +145,10 @@ fn require_agent_for_its_options(earlier: &Work, request: &LaunchRequest) -> Res
     Ok(())
 }
 
-fn overlay(base: Launch, request: LaunchRequest) -> Launch {
+fn overlay(mut base: Launch, request: LaunchRequest) -> Launch {
+    if request.no_check {
+        (base.check, base.check_timeout, base.fixes) = (None, None, 0);
+    }
     let bytes = |paths: Vec<PathBuf>| paths.iter().map(|path| path.as_path().into()).collect();
     // Agents do not know each other's models.
     let has_new_agent = request.agents.iter().any(|agent| !base.agents.contains(agent));
@@ -169,6 +174,7 @@ fn overlay(base: Launch, request: LaunchRequest) -> Launch {
         reviewer: request.reviewer.or(base.reviewer),
         allow: unless_empty(request.allow, base.allow),
         timeout: request.timeout.or(base.timeout),
+        no_check: request.no_check || (base.no_check && request.check.is_none()),
         check: request.check.or(base.check),
         check_timeout: request.check_timeout.or(base.check_timeout),
         fixes: request.fixes.unwrap_or(base.fixes),

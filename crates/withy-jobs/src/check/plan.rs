@@ -26,7 +26,24 @@ pub(crate) fn plan_check(
     Ok(plan?.within(timeout))
 }
 
-/// Returns the check that the job of `tree` was launched with, or else the tree's last one.
+/// Returns the check that the config of `repository` names as its default. Refuses one that is not
+/// trusted.
+pub(crate) fn default_check(cx: &Context, repository: &Repository) -> Result<Option<CheckPlan>> {
+    let Some((config, file)) = RepositoryConfig::load(&cx.trees, repository)? else {
+        return Ok(None);
+    };
+    let plan = match (&config.defaults.check, &config.defaults.check_preset) {
+        (Some(line), _) => CheckPlan::line(line).map_err(|it| it.during(file.path.display())),
+        (None, Some(name)) => preset(cx, repository, name.get_ref()),
+        (None, None) => return Ok(None),
+    };
+    // Even with one of the user's presets, it is the repository that has it run.
+    require_trust(&cx.trees, &file)?;
+    Ok(Some(CheckPlan { digest: Some(file.digest()), ..plan? }))
+}
+
+/// Returns the check that the job of `tree` was launched with, or else the tree's last one, or else
+/// its repository's default.
 pub(super) fn plan_repeat(
     cx: &Context,
     tree: &TreeRecord,
@@ -34,7 +51,10 @@ pub(super) fn plan_repeat(
 ) -> Result<CheckPlan> {
     let own = cx.job(&tree.id)?.and_then(|job| job.spec.check);
     let last = check_record(cx.store(), &tree.id)?.map(|record| record.run.plan);
-    let plan = own.or(last).ok_or_else(|| no_check_error(tree))?;
+    let plan = match own.or(last) {
+        Some(plan) => plan,
+        None => default_check(cx, &tree.repository())?.ok_or_else(|| no_check_error(tree))?,
+    };
     Ok(plan.within(timeout))
 }
 
@@ -43,15 +63,13 @@ pub(super) fn no_check_error(tree: &TreeRecord) -> Error {
         .hint(hint!["run ", Verb::Check.on(tree.handle()).value("--").value("COMMAND")])
 }
 
-/// Returns the config file of `repository`, if it has presets.
+/// Returns the config file of `repository`, if it has checks.
 pub(super) fn presets_file(
     trees: &Trees,
     repository: &Repository,
 ) -> Result<Option<RepositoryFile>> {
-    let file = trees.repository_file(repository, REPOSITORY_CONFIG)?;
-    let config = file.as_ref().map(RepositoryConfig::parse).transpose()?;
-    let has_presets = config.is_some_and(|config| !config.checks.is_empty());
-    Ok(if has_presets { file } else { None })
+    let loaded = RepositoryConfig::load(trees, repository)?;
+    Ok(loaded.filter(|(config, _)| config.has_checks()).map(|(_, file)| file))
 }
 
 fn preset(cx: &Context, repository: &Repository, name: &str) -> Result<CheckPlan> {
@@ -74,18 +92,21 @@ fn preset(cx: &Context, repository: &Repository, name: &str) -> Result<CheckPlan
         )));
     };
     let file = if own.contains_key(name) { file } else { None };
-    if let Some(file) = &file
-        && !cx.trees.is_trusted(file)?
-    {
-        let path = file.path.display();
-        return Err(Error::refused(
-            Code::UntrustedPreset,
-            format!("{path} is new or has changed, and its checks are not trusted"),
-        )
-        .hint(hint!["read it, then run ", Verb::Trust, " in the repository"]));
-    }
+    file.iter().try_for_each(|file| require_trust(&cx.trees, file))?;
     let plan = CheckPlan::line(&table.command)
         .map_err(|error| error.during(format_args!("`[checks.{name}]`")))?
         .within(table.timeout.map(|span| span.0));
     Ok(CheckPlan { preset: Some(name.into()), digest: file.map(|file| file.digest()), ..plan })
+}
+
+fn require_trust(trees: &Trees, file: &RepositoryFile) -> Result<()> {
+    if trees.is_trusted(file)? {
+        return Ok(());
+    }
+    let path = file.path.display();
+    Err(Error::refused(
+        Code::UntrustedPreset,
+        format!("{path} is new or has changed, and its checks are not trusted"),
+    )
+    .hint(hint!["read it, then run ", Verb::Trust, " in the repository"]))
 }

@@ -20,7 +20,7 @@ use crate::state::lease::lease_without_survivors;
 /// A check to run in existing trees.
 #[derive(Debug, Clone, Default)]
 pub struct CheckRequest {
-    /// Defaults to the job's own check, or else the tree's last.
+    /// Defaults to the job's own check, or else the tree's last, or else the repository's.
     pub command: Option<CheckCommand>,
     pub timeout: Option<Duration>,
     /// How many run at once. Defaults to the limit on jobs.

@@ -108,7 +108,7 @@ impl Scope {
     fn validate(self, document: &Document<'_>, caller: &Caller) -> Result<(), Problem> {
         match self {
             Self::User => Config::validate(document, &caller.environment).map(drop),
-            Self::Repository => document.try_parse::<RepositoryConfig>().map(drop),
+            Self::Repository => RepositoryConfig::validate(document).map(drop),
         }
     }
 }

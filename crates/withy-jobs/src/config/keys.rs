@@ -53,6 +53,9 @@ pub(super) fn known(home: &Path) -> Vec<KeyInfo> {
         ("gc.landed", span(trees.landed_idle), "The same as gc.idle, once its changes have landed"),
         ("close.enabled", json!(config.close.enabled), "Allow `close`, which pushes to origin"),
         ("close.idle", span(config.close.idle.0), "How long a job is idle before it is closed"),
+        ("defaults.base", none(), "In a repository's config: what new trees start from; else HEAD"),
+        ("defaults.check", none(), "In a repository's config: the check of jobs that are given none"),
+        ("defaults.check-preset", none(), "The same as defaults.check, as the name of a preset"),
         ("checks.*.command", none(), "The command line of this preset"),
         ("checks.*.timeout", span(DEFAULT_CHECK_TIMEOUT), "How long this preset may run"),
         ("agents.*.program", none(), "The agent's program; else its name, on PATH"),
@@ -74,20 +77,24 @@ pub(super) fn known(home: &Path) -> Vec<KeyInfo> {
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
+    use std::fmt::Debug;
+
+    use serde::de::DeserializeOwned;
 
     use super::*;
+    use crate::config::RepositoryConfig;
 
     /// Returns the keys that the parser accepts below `table`, which it lists when given an unknown
     /// one.
-    fn parsed_keys(table: &str) -> Vec<String> {
+    fn parsed_keys<T: DeserializeOwned + Debug>(table: &str) -> Vec<String> {
         let text = format!("{}wrong = {{ wrong = 0 }}", table.replace('*', "any"));
-        let error = toml::from_str::<Config>(&text).unwrap_err();
+        let error = toml::from_str::<T>(&text).unwrap_err();
         let Some((_, names)) = error.message().split_once("field `wrong`, expected ") else {
             return vec![table.trim_end_matches('.').into()];
         };
         let is_map = error.span().unwrap().start > table.len() + "any".len();
         let names = if is_map { vec!["*"] } else { names.split('`').skip(1).step_by(2).collect() };
-        names.iter().flat_map(|name| parsed_keys(&format!("{table}{name}."))).collect()
+        names.iter().flat_map(|name| parsed_keys::<T>(&format!("{table}{name}."))).collect()
     }
 
     #[test]
@@ -98,7 +105,8 @@ mod tests {
         if cfg!(feature = "local-transport") {
             listed.insert("hosts.*.local".into());
         }
-        assert_eq!(listed, parsed_keys("").into_iter().collect());
+        let own = parsed_keys::<RepositoryConfig>("");
+        assert_eq!(listed, parsed_keys::<Config>("").into_iter().chain(own).collect());
 
         let plain = known.iter().filter(|it| !it.default.is_null() && !it.key.contains('*'));
         let text: String = plain.map(|it| format!("{} = {}\n", it.key, it.default)).collect();

@@ -19,8 +19,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use withy_agents::Agent;
+use withy_git::Repository;
 use withy_os::Environment;
-use withy_trees::{Code, Error, IoContext, RepositoryFile, Result, Settings, read_text};
+use withy_trees::{Code, Error, IoContext, RepositoryFile, Result, Settings, Trees, read_text};
 
 pub use edit::{Edited, Scope};
 pub(crate) use explain::keys;
@@ -179,7 +180,32 @@ impl Config {
 
 impl RepositoryConfig {
     pub(crate) fn parse(file: &RepositoryFile) -> Result<Self> {
-        Document::of(file)?.parse()
+        let document = Document::of(file)?;
+        Self::validate(&document).map_err(|problem| document.locate(problem))
+    }
+
+    /// Reads the config of `repository`, with its file, if it has one.
+    pub(crate) fn load(
+        trees: &Trees,
+        repository: &Repository,
+    ) -> Result<Option<(Self, RepositoryFile)>> {
+        let file = trees.repository_file(repository, REPOSITORY_CONFIG)?;
+        file.map(|file| Ok((Self::parse(&file)?, file))).transpose()
+    }
+
+    /// Whether it has commands to run, which need trust.
+    pub(crate) fn has_checks(&self) -> bool {
+        let defaults = &self.defaults;
+        !self.checks.is_empty() || defaults.check.is_some() || defaults.check_preset.is_some()
+    }
+
+    fn validate(document: &Document<'_>) -> Result<Self, Problem> {
+        let config: Self = document.try_parse()?;
+        if let (Some(_), Some(preset)) = (&config.defaults.check, &config.defaults.check_preset) {
+            let message = "`check` and `check-preset` exclude each other";
+            return Err(Problem::new(preset.span().start, message));
+        }
+        Ok(config)
     }
 }
 

@@ -93,8 +93,18 @@ pub(super) struct DiskTable {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RepositoryConfig {
+    pub(crate) defaults: DefaultsTable,
     pub(crate) setup: RepositorySetupTable,
     pub(crate) checks: BTreeMap<String, CheckTable>,
+}
+
+/// The options that apply in a repository unless others are given.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct DefaultsTable {
+    pub(crate) base: Option<String>,
+    pub(crate) check: Option<String>,
+    pub(crate) check_preset: Option<Spanned<String>>,
 }
 
 #[derive(Debug, Deserialize)]

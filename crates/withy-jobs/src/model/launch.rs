@@ -15,7 +15,7 @@ use super::check_plan::CheckCommand;
 #[serde(default)]
 pub struct Placement {
     pub name: Option<Name>,
-    /// What to start from, if not the source's HEAD.
+    /// What to start from, if not the repository's default or else the source's HEAD.
     pub base: Option<String>,
     pub detached: bool,
     /// Start from the source's uncommitted changes.
@@ -58,6 +58,9 @@ pub struct Launch {
     /// The check to run after each successful turn.
     #[serde(default)]
     pub check: Option<CheckCommand>,
+    /// Whether to leave out the repository's default check.
+    #[serde(default)]
+    pub no_check: bool,
     #[serde(default)]
     pub check_timeout: Option<Duration>,
     /// How many times in a row an agent is asked to fix a failing check.
@@ -94,6 +97,7 @@ impl Launch {
             fence: true,
             direct: false,
             check: None,
+            no_check: false,
             check_timeout: None,
             fixes: 0,
             host: None,

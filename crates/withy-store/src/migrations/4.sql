@@ -34,6 +34,20 @@ WHERE kind IN ('restored', 'expired') AND text GLOB '*the snapshot ????????';
 -- Landing.
 
 ALTER TABLE trees ADD COLUMN target TEXT; -- the branch that its work is meant for
+
+-- The older trees, until git has told their targets. Oldest first: one may build on another.
+CREATE TABLE untargeted (
+    tree       TEXT PRIMARY KEY,
+    named_base TEXT,            -- its job's --base
+    based_at   INTEGER NOT NULL -- when it was created, or last synced
+) STRICT;
+INSERT INTO untargeted
+SELECT id,
+       (SELECT CASE WHEN json_valid(launch) THEN launch ->> '$.placement.base' END
+        FROM jobs JOIN convoys ON convoys.id = convoy WHERE jobs.id = trees.id),
+       ifnull((SELECT max(at) FROM events WHERE tree = trees.id AND kind = 'synced'), created_at)
+FROM trees ORDER BY rowid;
+
 ALTER TABLE trees ADD COLUMN is_trial INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX trial_trees ON trees (id) WHERE is_trial;
 

@@ -11,6 +11,7 @@ mod proposals;
 mod repairs;
 mod resolved;
 mod trash;
+pub(crate) mod untargeted;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -95,6 +95,7 @@ pub enum Code {
     NoSnapshot,
     NoSpace,
     NoSpares,
+    NoTarget,
     NoTask,
     NoWithy,
     NotAFolder,
@@ -194,7 +195,8 @@ mod tests {
         name-taken needed nested newer-database newer-snapshot no-agent no-attempt no-check \
         no-checkpoint no-commits no-conversation no-fence no-folder no-forge no-forge-program \
         no-git no-identity no-job no-launch no-message no-name no-ports no-program no-remote \
-        no-repositories no-repository no-shell no-snapshot no-space no-spares no-task no-withy \
+        no-repositories no-repository no-shell no-snapshot no-space no-spares no-target no-task \
+        no-withy \
         not-a-folder not-a-question not-a-repository not-a-source not-a-worktree not-clean \
         not-direct not-in-group not-owned not-permitted not-published not-ready not-removed \
         not-set not-text nothing-to-carry nothing-to-trust nothing-to-undo occupied old-git \

@@ -14,7 +14,7 @@ use crate::ops::trial_tree;
 use crate::provision::include::{self, FrozenIncludes};
 use crate::provision::spare::{self, Warmed};
 use crate::provision::{self, Cone, RepositoryFile};
-use crate::tree::{self, Found, Naming, Source};
+use crate::tree::{self, BranchTip, Found, Naming, Source};
 
 impl Trees {
     /// Turns a linked worktree into a manual tree.
@@ -186,6 +186,21 @@ impl Trees {
     /// Resolves `base`, or by default the source's HEAD, to a commit.
     pub fn resolve_base(&self, source: &Source, base: Option<&str>) -> Result<Oid> {
         tree::resolve_base(&self.cx.git, source, base)
+    }
+
+    /// Returns the target of a new tree that starts from `base`, or else from the source's HEAD.
+    pub fn choose_target(&self, source: &Source, base: Option<&str>) -> Result<Option<String>> {
+        tree::choose_target(&self.cx, source, base)
+    }
+
+    /// Returns the local branch that a tree's work is to land on.
+    pub fn require_target(&self, record: &TreeRecord) -> Result<BranchTip> {
+        tree::require_target(&self.cx, record)
+    }
+
+    /// Returns the target that `onto` names for a tree, without recording it.
+    pub fn target_named(&self, record: &TreeRecord, onto: &str) -> Result<String> {
+        tree::target_named(&self.cx.git, record, onto)
     }
 
     /// Returns the source's branches, remote branches and tags, as names that can serve as a base.

@@ -8,6 +8,7 @@ mod create;
 mod work;
 
 use withy_git::{FileStat, Git, Oid, Repository};
+use withy_os::LogFailure;
 use withy_store::{Id, Store, TreeRecord, TreeState};
 
 use crate::base::{Context, Error, Home, Lease, Result, Settings, locks};
@@ -16,7 +17,7 @@ use crate::inspect::{
     self, CAPTURE_TIMEOUT, Changes, Content, Diff, DiskUse, Fingerprint, INSPECT_TIMEOUT,
 };
 use crate::isolation::private::{self, KeptWork};
-use crate::maintain::leases;
+use crate::maintain::{self, leases};
 use crate::ops::kind::{Operations, operations};
 use crate::ops::visit::{self, Visit};
 use crate::snapshot::Links;
@@ -30,7 +31,10 @@ pub struct Trees {
 
 impl Trees {
     pub fn open(home: Home, git: Git, settings: Settings) -> Result<Self> {
-        Context::open(home, git, settings).map(|cx| Self { cx })
+        let cx = Context::open(home, git, settings)?;
+        // On a full disk, the commands that make room must still run.
+        maintain::fill_targets(&cx).or_warn("cannot give older trees their targets");
+        Ok(Self { cx })
     }
 
     pub fn home(&self) -> &Home {

@@ -13,6 +13,7 @@ pub(crate) mod leases;
 mod permissions;
 mod recover;
 mod shortage;
+mod targets;
 mod trash;
 
 pub(crate) use forced::remove;
@@ -20,4 +21,5 @@ pub(crate) use forget::forget;
 pub(crate) use permissions::repair_permissions;
 pub use permissions::{Closed, PathIssue, Repair};
 pub(crate) use shortage::explain_shortage;
+pub(crate) use targets::fill_targets;
 pub(crate) use trash::{empty_trash, export, fork};

@@ -105,6 +105,9 @@ fn plan_adoption(cx: &Context, request: AdoptRequest<'_>) -> Result<(TreeRecord,
             .hint(hint!["add ", Flag::Name])
     })?;
     let mut record = TreeRecord::pending(id, name, &source.repository, path.into(), base);
+    // With its own branch as the base, only its later work counts; that names no target.
+    let named = tree::choose_target(cx, &source, request.base)?;
+    record.target = if named == branch { tree::choose_target(cx, &source, None)? } else { named };
     record.branch = branch;
     Ok((record, admin, commit))
 }

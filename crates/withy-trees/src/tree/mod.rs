@@ -1,5 +1,5 @@
 //! One tree's identity: where its files and git data are, the proof that they are Withy's, its
-//! name, ports, source and base.
+//! name, ports, source, base and target.
 //!
 //! It uses only `base`.
 
@@ -24,6 +24,7 @@ pub(crate) mod record_file;
 mod resolution;
 mod search;
 mod source;
+mod target;
 mod unfiltered;
 
 pub(crate) use admin_dir::{
@@ -57,4 +58,9 @@ pub use search::Found;
 pub(crate) use search::{is_tree, search};
 pub(crate) use source::{INCLUDE_FILE, bases, discover, resolve_base, source, uncommitted};
 pub use source::{SETUP_SCRIPT, Source};
+pub use target::BranchTip;
+pub(crate) use target::{
+    branch_named, branch_of, choose_target, find_target, main_branch, require_target, target_for,
+    target_named,
+};
 pub(crate) use unfiltered::missing_filters;

@@ -19,6 +19,8 @@ struct RecordFile {
     path: Bytes,
     branch: Option<String>,
     base: Oid,
+    #[serde(default)]
+    target: Option<String>,
     carried: bool,
     no_setup: bool,
     port: Option<u16>,
@@ -45,6 +47,7 @@ pub(crate) fn write_record_file(
         path: record.path.as_path().into(),
         branch: record.branch.clone(),
         base: record.base.clone(),
+        target: record.target.clone(),
         carried: record.carried,
         no_setup: record.no_setup,
         port: record.port,
@@ -70,6 +73,7 @@ pub(crate) fn read_record_file(home: &Home, id: &Id) -> Result<Option<TreeRecord
             file.base,
         );
         record.branch = file.branch;
+        record.target = file.target;
         record.proof = file.proof;
         record.created_at = file.created_at;
         record.carried = file.carried;

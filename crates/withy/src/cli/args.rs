@@ -20,7 +20,7 @@ pub(super) struct Target {
 /// The options that say how a new tree is created.
 #[derive(Debug, clap::Args)]
 pub(super) struct StartOptions {
-    /// Start from this commit, branch or tag [default: HEAD]
+    /// Start from this commit, branch or tag; a branch becomes its target [default: the repository's, or HEAD]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// Use a detached HEAD instead of the branch withy/NAME

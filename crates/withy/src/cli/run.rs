@@ -86,12 +86,15 @@ pub(super) struct Args {
     /// Stop a turn of the job after this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
-    /// Test the result with this shell command, after each successful turn
+    /// Test the result with this shell command, after each successful turn [default: the repository's]
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
     /// Like `--check`, with the command of this `[checks.NAME]` in the config
     #[arg(long, value_name = "NAME", conflicts_with = "check")]
     check_preset: Option<String>,
+    /// Do not run the repository's default check
+    #[arg(long, conflicts_with_all = ["check", "check_preset", "check_timeout", "fix"])]
+    no_check: bool,
     /// Fail a check that takes this long [default: the preset's, or 30m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     check_timeout: Option<Duration>,
@@ -140,6 +143,7 @@ impl Args {
                 .check
                 .map(CheckCommand::Line)
                 .or(self.check_preset.map(CheckCommand::Preset)),
+            no_check: self.no_check,
             check_timeout: self.check_timeout,
             fixes: self.fix,
             direct: self.direct,

@@ -70,6 +70,7 @@ fn argument(flag: Flag) -> Option<&'static str> {
         Flag::Fix => "fix",
         Flag::Host => "host",
         Flag::Name => "name",
+        Flag::NoCheck => "no_check",
         _ => return None,
     })
 }

@@ -42,7 +42,7 @@ struct NewTask {
     repo: Option<PathBuf>,
     /// Another machine to run on, by its name in the user's config. The result comes back here.
     host: Option<String>,
-    /// The commit, branch or tag to start from, if not HEAD.
+    /// The commit, branch or tag to start from, if not the repository's default or HEAD.
     base: Option<String>,
     /// Also start from the checkout's uncommitted changes.
     #[serde(default)]
@@ -62,6 +62,9 @@ struct NewTask {
     attach: Vec<PathBuf>,
     /// A shell command, such as the tests, that checks the work after each turn.
     check: Option<String>,
+    /// Leave out the check that the repository's config names as its default.
+    #[serde(default)]
+    no_check: bool,
     /// How many times a failing check's output is sent back to the agent.
     #[serde(default)]
     fix: u32,
@@ -104,6 +107,7 @@ impl NewTask {
             reviewer: self.reviewer,
             allow: self.allow,
             check: self.check.map(CheckCommand::Line),
+            no_check: self.no_check,
             fixes: Some(self.fix),
             ..LaunchRequest::default()
         };

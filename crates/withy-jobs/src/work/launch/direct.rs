@@ -10,7 +10,7 @@ use withy_trees::{
 
 use super::plan::{Plan, PlannedRepo, StartPoint};
 use crate::context::Context;
-use crate::model::{CheckPlan, Launch, Location};
+use crate::model::{Launch, Location};
 use crate::state::authority::{require_authority, require_user};
 use crate::work::create::TreePlan;
 
@@ -112,25 +112,22 @@ pub(crate) fn check_loss(
     accepted.write(cx.home(), &tree.id)
 }
 
-pub(super) fn plan_direct(
-    trees: &Trees,
-    source: Source,
-    naming: &Naming,
-    check: Option<CheckPlan>,
-) -> Result<StartPoint> {
+pub(super) fn plan_direct(trees: &Trees, source: Source, naming: &Naming) -> Result<StartPoint> {
     let uncommitted = Some(trees.uncommitted_changes(&source.repository)?);
     let base = trees.resolve_base(&source, None)?;
     let site = trees.repo_layout(&source.repository)?;
     let unsaved = trees.find_unsaved(&source.repository, &base)?;
-    let new = NewTree::direct(source, base, naming.clone());
-    let tree = TreePlan { new, setup: None, notes: Vec::new() };
+    let mut new = NewTree::direct(source, base, naming.clone());
+    new.target = trees.choose_target(&new.source, None)?;
+    let tree = TreePlan { new, is_base_named: false, setup: None, notes: Vec::new() };
     Ok(StartPoint {
         tree,
         site,
         included: None,
         uncommitted,
         unsaved,
-        check,
+        check: None,
+        is_default_check: false,
         location: Location::Local,
     })
 }

@@ -64,7 +64,8 @@ pub(crate) fn launch(cx: &Context, plan: &Plan) -> Result<Launched> {
     })?;
     // The reflog of the source's HEAD keeps the default base, but any other base may lose its
     // last ref.
-    let is_named = plan.launch.placement.base.is_some();
+    let mut starts = plan.sources.iter().flat_map(|source| &source.start);
+    let is_named = starts.any(|start| start.tree.is_base_named);
     for tree in trees.iter().filter(|tree| tree.carried || (is_named && tree.has_base())) {
         // Creating the tree pins it again, and fails only that job if it cannot.
         cx.trees.pin_reserved(tree).or_warn("cannot pin the base of a new job");

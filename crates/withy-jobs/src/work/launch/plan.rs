@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use withy_git::Oid;
+use withy_agents::Access;
+use withy_git::{Oid, Repository};
 use withy_os::LogFailure;
 use withy_store::Id;
 use withy_trees::{
-    AcceptedLoss, Code, Error, FrozenIncludes, Naming, RepoLayout, Result, Source,
-    UncommittedChanges, Unsaved,
+    AcceptedLoss, Code, Error, Flag, FrozenIncludes, Naming, RepoLayout, Result, Source,
+    UncommittedChanges, Unsaved, hint,
 };
 
 use super::direct::{plan_direct, validate_direct};
@@ -16,7 +17,7 @@ use super::spec;
 use crate::check::plan;
 use crate::context::Context;
 use crate::model::{CheckPlan, Job, Launch, Location, Placement, Spec, Work, new_id};
-use crate::state::authority::calling_job;
+use crate::state::authority::{calling_job, require_right_to_check};
 use crate::work::create::{TreePlan, plan_tree};
 use crate::work::location::LaunchTarget;
 
@@ -60,6 +61,8 @@ pub struct StartPoint {
     /// The files to copy into the new worktrees, or `None` if none is created.
     pub(super) included: Option<FrozenIncludes>,
     pub(super) check: Option<CheckPlan>,
+    /// The check is the repository's default, which is only for jobs that may write.
+    pub(super) is_default_check: bool,
     /// Set for a direct job.
     pub(super) uncommitted: Option<UncommittedChanges>,
     pub(super) unsaved: Unsaved,
@@ -113,7 +116,9 @@ impl StartPoint {
     /// Fills in the parts of `spec` that depend on the repository.
     pub(super) fn complete(&self, spec: &mut Spec) {
         let TreePlan { new, setup, .. } = &self.tree;
-        spec.check = self.check.clone();
+        if !self.is_default_check || spec.access != Access::Read {
+            spec.check = self.check.clone();
+        }
         spec.subdir = new.source.subdir.as_path().into();
         (spec.cone, spec.setup) = (new.cone.clone(), setup.clone());
         spec.baseline = self.uncommitted.as_ref().map(|uncommitted| uncommitted.baseline);
@@ -151,8 +156,14 @@ pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
     let naming = launch.placement.naming(&title, &convoy);
 
     let placement = target.placement(&launch);
+    let takes_default_check = !launch.no_check
+        && specs.iter().any(|spec| spec.access != Access::Read)
+        && parent.iter().all(|parent| require_right_to_check(parent).is_ok());
     let starts = cx.in_parallel(&sources, |cx, (_, source)| {
-        plan_start(cx, source.clone()?, &launch, &placement, &naming)
+        let source = source.clone()?;
+        let check = choose_check(cx, &source.repository, &launch, takes_default_check)?;
+        let start = plan_start(cx, source, &launch, &placement, &naming)?;
+        Ok(StartPoint { check, is_default_check: launch.check.is_none(), ..start })
     });
     cx.caller.cancel.check()?;
     let planned = |((dir, source), start): ((_, Result<Source>), _)| PlannedRepo {
@@ -218,6 +229,33 @@ pub(crate) fn left_behind(cx: &Context, plan: &Plan) -> Vec<Option<usize>> {
         .collect()
 }
 
+/// Returns the check of `launch` in one repository.
+fn choose_check(
+    cx: &Context,
+    repository: &Repository,
+    launch: &Launch,
+    takes_default: bool,
+) -> Result<Option<CheckPlan>> {
+    if let Some(command) = &launch.check {
+        return plan::plan_check(cx, repository, command, launch.check_timeout).map(Some);
+    }
+    let offer_no_check = |error: Error| match error.hint.clone() {
+        Some(first) => error.hint(hint![first, "; or add ", Flag::NoCheck]),
+        None => error,
+    };
+    let check = if takes_default {
+        plan::default_check(cx, repository).map_err(offer_no_check)?
+    } else {
+        None
+    };
+    if check.is_none() && (launch.fixes > 0 || launch.check_timeout.is_some()) {
+        return Err(Error::usage(Code::NoCheck, "there is no check to fix or to time").hint(
+            hint!["add ", Flag::Check.value("CMD"), " or ", Flag::CheckPreset.value("NAME")],
+        ));
+    }
+    Ok(check.map(|check| check.within(launch.check_timeout)))
+}
+
 #[tracing::instrument(level = "debug", skip_all, fields(repo = %source.repository.root().display()))]
 fn plan_start(
     cx: &Context,
@@ -226,11 +264,8 @@ fn plan_start(
     placement: &Placement,
     naming: &Naming,
 ) -> Result<StartPoint> {
-    let plan_check =
-        |command| plan::plan_check(cx, &source.repository, command, launch.check_timeout);
-    let check = launch.check.as_ref().map(plan_check).transpose()?;
     if launch.direct {
-        return plan_direct(&cx.trees, source, naming, check);
+        return plan_direct(&cx.trees, source, naming);
     }
 
     let tree = plan_tree(cx, source, placement, naming.clone())?;
@@ -240,7 +275,8 @@ fn plan_start(
         site,
         tree,
         included: Some(included),
-        check,
+        check: None,
+        is_default_check: false,
         uncommitted: None,
         unsaved: Unsaved::default(),
         location: Location::Local,

@@ -62,7 +62,10 @@ pub(crate) fn plan_retry(cx: &Context, tree: &TreeRecord) -> Result<Plan> {
     }
     let mut plan = plan_launch(cx, launch)?;
     for start in plan.sources.iter_mut().flat_map(|source| &mut source.start) {
-        start.tree.new.carried |= keeps_base && tree.carried;
+        if keeps_base {
+            start.tree.new.carried |= tree.carried;
+            start.tree.new.target = tree.target.clone();
+        }
     }
     let naming = if had_many_agents { plan.naming.with_suffix(agent)? } else { plan.naming };
     Ok(Plan { convoy: job.convoy, is_retry: true, naming: naming.again(), ..plan })

@@ -110,22 +110,20 @@ pub(crate) fn validate_fence(config: &Config, spec: &Spec) -> Result<()> {
 
 /// Refuses check or fix settings that the jobs of `launch` could not use.
 fn validate_check(launch: &Launch, parent: Option<&Job>) -> Result<()> {
-    match &launch.check {
-        None if launch.fixes == 0 && launch.check_timeout.is_none() => Ok(()),
-        None => {
-            Err(Error::usage(Code::NoCheck, "there is no check to fix or to time").hint(hint![
-                "add ",
-                Flag::Check.value("CMD"),
-                " or ",
-                Flag::CheckPreset.value("NAME")
-            ]))
-        }
-        Some(_) if launch.fixes > 0 && matches!(launch.work, Work::Command { .. }) => {
-            Err(Error::usage(Code::NoConversation, "a plain command cannot be asked for a fix")
-                .hint(hint!["give an agent a task, or use ", Flag::Fix.value(0)]))
-        }
-        Some(command) => {
-            parent.into_iter().try_for_each(require_right_to_check).and(command.validate())
-        }
+    if launch.no_check && launch.check.is_some() {
+        return Err(Error::usage(Code::Usage, "a check is both given and turned off").hint(hint![
+            "leave ",
+            Flag::NoCheck,
+            " out"
+        ]));
     }
+    if launch.fixes > 0 && matches!(launch.work, Work::Command { .. }) {
+        return Err(Error::usage(
+            Code::NoConversation,
+            "a plain command cannot be asked for a fix",
+        )
+        .hint(hint!["give an agent a task, or use ", Flag::Fix.value(0)]));
+    }
+    let Some(command) = &launch.check else { return Ok(()) };
+    parent.into_iter().try_for_each(require_right_to_check).and(command.validate())
 }

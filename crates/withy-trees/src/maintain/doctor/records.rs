@@ -7,6 +7,7 @@ use super::examination::Doctor;
 use super::finding::{Finding, FindingKind};
 use super::locate::locate;
 use crate::base::{Code, Context, Error, Flag, Result, Verb, hint};
+use crate::maintain::targets::guess_target;
 use crate::snapshot::{self, Reason};
 use crate::tree::record_file::{self, read_record_file};
 
@@ -89,6 +90,7 @@ fn manual_record(cx: &Context, id: &Id) -> Result<Option<TreeRecord>> {
             && snapshot::stat_cache_digest(&cx.home, id)
                 .is_ok_and(|stat_cache| stat_cache.is_none()));
     record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
+    record.target = record.target.take().or_else(|| guess_target(&cx.git, &record));
     record.removal = last.map(|last| last.id);
     Ok(Some(record))
 }

@@ -16,6 +16,7 @@ use crate::base::{
 use crate::isolation::private;
 use crate::maintain::leases;
 use crate::maintain::recover::recover_tree;
+use crate::maintain::targets::guess_target;
 use crate::ops::create;
 use crate::ops::remove::trash::{Trash, empty_trash_of};
 use crate::snapshot;
@@ -223,6 +224,7 @@ pub(super) fn recover_worktree(cx: &Context, admin: &Path, path: &Path) -> Resul
     let branch = head.branch.map(|branch| branch.to_string());
     let branch = branch.as_ref().and_then(|branch| branch.strip_prefix("refs/heads/"));
     record.branch = branch.filter(|branch| branch.starts_with("withy")).map(String::from);
+    record.target = guess_target(&cx.git, &record);
 
     let dir = Dir::open(path).at("open", path)?;
     let proof = Proof {

@@ -143,6 +143,7 @@ pub(super) fn plan_fork(
     let tip = if manifest.head.branch.is_some() { manifest.head.commit.as_ref() } else { own_tip };
     let source = Source::at_root(original.repository());
     let mut new = NewTree::new(source, original.base.clone(), Naming::Exactly(name));
+    new.target = original.target.clone();
     new.carried = original.carried;
     new.no_setup = original.no_setup;
     new.on_branch = manifest.head.branch.is_some() || tip.is_some();

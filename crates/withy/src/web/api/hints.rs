@@ -134,6 +134,7 @@ fn field(flag: Flag) -> Option<&'static str> {
         Flag::Force => "force",
         Flag::Host => "host",
         Flag::Name => "name",
+        Flag::NoCheck => "no_check",
         Flag::NoFence => "no_fence",
         Flag::NoSetup => "no_setup",
         Flag::Remote => "remote",

@@ -72,6 +72,8 @@ struct NewConvoy {
     /// The paths that a direct job may destroy, although they are too large to be saved.
     accept_loss: Vec<String>,
     no_branch: bool,
+    /// Leave out the repository's default check.
+    no_check: bool,
     no_checkpoint: bool,
     no_fence: bool,
     no_setup: bool,
@@ -234,6 +236,7 @@ impl NewConvoy {
             check_timeout: duration(self.check_timeout)?,
             fixes: self.fix,
             direct: self.direct,
+            no_check: self.no_check,
             no_fence: self.no_fence,
             no_checkpoint: self.no_checkpoint,
             consent: consent(self.yes, self.accept_loss),

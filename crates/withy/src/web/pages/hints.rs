@@ -100,6 +100,7 @@ fn option((flag, value): (Flag, Option<&str>)) -> Option<String> {
         Flag::Host => "Machine",
         Flag::Merge => "By merging its history",
         Flag::Name => "Name",
+        Flag::NoCheck => "Skip the default check",
         Flag::NoFence => "Lift the fence",
         Flag::NoSetup => "Skip `.withy/setup.sh`",
         Flag::Sparse => "Check out only these directories",

@@ -213,6 +213,7 @@ fn advanced_settings(launch: &Launch) -> Markup {
             (lines("Allowed unasked, a rule on each line", "allow", &launch.allow, "shell:cargo test *"))
             (lines("Check out only these directories", "sparse", &launch.placement.sparse, "All"))
             (switch("Use no branch", "no_branch", launch.placement.detached))
+            (switch("Skip the default check", "no_check", launch.no_check))
             (switch("Leave the changes uncommitted", "no_checkpoint", !launch.checkpoint))
             (switch("Skip `.withy/setup.sh`", "no_setup", launch.placement.no_setup))
             (switch("Lift the fence, so that it can write to your checkout and other trees", "no_fence", !launch.fence))
