@@ -93,7 +93,7 @@ await browse(async (page, errors) => {
   await press(dialog, "Apply");
   await sees(dialog, "conflict with the source's in src/lib.txt");
   assert.match(errors.pop(), /409/);
-  await press(dialog, "Sync with the source");
+  await press(dialog, "Sync with its target");
   await sees(page, "Sync: handed over.");
   sh(`withy wait renew; withy exec renew -- sh -c 'echo both > src/lib.txt'
       withy checkpoint renew`);

@@ -102,11 +102,13 @@ impl Git {
             .collect())
     }
 
-    /// The commits in `since..until` that change `path`, oldest first.
-    pub fn commits_changing(&self, since: &Oid, until: &Oid, path: &Path) -> Result<Vec<Oid>> {
-        let call =
-            self.call("--literal-pathspecs rev-list --reverse").arg(format!("{since}..{until}"));
-        Ok(call.arg("--").arg(path).run()?.lines().filter_map(Oid::parse).collect())
+    /// The first parents from `until` back to `since`, oldest first. With `paths`, only those that
+    /// change one of them.
+    pub fn first_parents(&self, since: &Oid, until: &Oid, paths: &[Bytes]) -> Result<Vec<Oid>> {
+        let call = self.call("--literal-pathspecs rev-list --first-parent --reverse");
+        let call = call.args([&format!("{since}..{until}"), "--"]);
+        let output = call.args(paths.iter().map(Bytes::as_path)).run()?;
+        Ok(output.lines().filter_map(Oid::parse).collect())
     }
 
     /// The paths that any commit in `since..until` adds or modifies.

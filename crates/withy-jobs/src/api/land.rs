@@ -3,8 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use withy_git::Oid;
+use withy_os::LogFailure;
 use withy_store::{Id, JobStatus, TreeRecord};
-use withy_trees::{Checkpoint, Code, Error, Expected, Fingerprint, Landing, Result};
+use withy_trees::{
+    Checkpoint, Code, Error, Expected, Fingerprint, Flag, Landing, Result, Verb, hint,
+};
 
 use crate::context::Context;
 use crate::model::Diffstat;
@@ -66,8 +69,18 @@ pub(crate) fn apply(
     tree: &TreeRecord,
     request: &ApplyRequest,
 ) -> Result<ApplyResponse> {
-    let applied = apply::apply(cx, tree, request)?;
+    let applied = apply::apply(cx, tree, request).map_err(|error| match off_target(cx, tree) {
+        // A plain sync would merge a branch that is not the one in the way.
+        Some((current, note)) if error.code == Code::Conflict => error.note(note).hint(hint![
+            "switch back, or commit your changes and run ",
+            Verb::Sync.on(tree.handle()).with(Flag::Onto).value(current)
+        ]),
+        _ => error,
+    })?;
     let mut response = ApplyResponse::new(tree, applied.landing, applied.notes);
+    if response.diffstat.is_some() {
+        response.notes.extend(off_target(cx, tree).map(|(_, note)| note));
+    }
     if request.warn_if_partial && response.diffstat.is_some() {
         response.notes.extend(partial_work_note(cx, tree)?);
     }
@@ -99,6 +112,14 @@ pub(crate) fn pull_request(
     let Some(mut opened) = pull_request::pull_request(cx, tree, request)? else { return Ok(None) };
     opened.notes.extend(partial_work_note(cx, tree)?);
     Ok(Some(opened))
+}
+
+/// Returns what the source is on, and a note that says so, unless that is the tree's target.
+fn off_target(cx: &Context, tree: &TreeRecord) -> Option<(String, String)> {
+    let current = cx.trees.source_off_target(tree).or_debug("cannot read the source's HEAD")??;
+    let (name, target, source) = (&tree.name, tree.target.as_ref()?, tree.source.display());
+    let note = format!("{name} is meant for {target}, but {source} is on {current}");
+    Some((current, note))
 }
 
 fn partial_work_note(cx: &Context, tree: &TreeRecord) -> Result<Option<String>> {

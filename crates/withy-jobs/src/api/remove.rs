@@ -17,6 +17,8 @@ use crate::work::remove;
 pub struct RemoveRequest<'a> {
     /// Also delete the branch. With `[close] enabled`, a job's tree is closed instead.
     pub discard: bool,
+    /// Refuse unless its work has landed. That needs no closing.
+    pub only_if_landed: bool,
     /// Delete the ignored files instead of saving them.
     pub drop_ignored: bool,
     /// Remove by force. This is called with each error that stands in the way, to confirm the loss.
@@ -82,7 +84,11 @@ pub(crate) fn remove(
         response.remarks.push("it was closed instead, because `[close] enabled` is set".into());
         return Ok(response);
     }
-    let removed = remove::remove(cx, tree, &request.options(), &request.expected)?;
+    let removed = if request.only_if_landed {
+        remove::remove_landed(cx, tree, &request.options())?
+    } else {
+        remove::remove(cx, tree, &request.options(), &request.expected)?
+    };
     let mut response = respond(cx, tree, removed, None)?;
     if request.discard
         && !response.deleted_branch
@@ -114,7 +120,7 @@ pub(crate) fn preview_removal(
 
 /// Whether `request` would close `tree` instead of removing it.
 pub(crate) fn would_close(cx: &Context, tree: &TreeRecord, request: &RemoveRequest<'_>) -> bool {
-    request.discard && remove::discard_closes(&cx.config, tree)
+    request.discard && !request.only_if_landed && remove::discard_closes(&cx.config, tree)
 }
 
 /// Pushes a clean tree's history to origin, and removes the tree.
@@ -152,6 +158,11 @@ fn pushed_refs(publication: Publication) -> Vec<PushedRef> {
 }
 
 impl RemoveRequest<'_> {
+    /// The request that clears away a tree whose work has landed, with its branch.
+    pub fn landed() -> Self {
+        Self { discard: true, only_if_landed: true, ..Self::default() }
+    }
+
     fn options(&self) -> RemoveOptions<'_> {
         let mut options = RemoveOptions::default();
         options.discard = self.discard;
@@ -165,6 +176,7 @@ impl fmt::Debug for RemoveRequest<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RemoveRequest")
             .field("discard", &self.discard)
+            .field("only_if_landed", &self.only_if_landed)
             .field("drop_ignored", &self.drop_ignored)
             .field("force", &self.force.is_some())
             .finish_non_exhaustive()

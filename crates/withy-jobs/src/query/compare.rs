@@ -14,7 +14,7 @@ use super::resolve::{resolve_all, trees_here};
 use crate::context::Context;
 use crate::model::{CheckState, Diffstat};
 
-/// An entry, compared with its source and the other trees of its repository.
+/// An entry, compared with its target and the other trees of its repository.
 #[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Compared {
@@ -27,16 +27,20 @@ pub struct Compared {
     /// The trees that it conflicts with, and for each the files.
     pub conflicts: Vec<Id>,
     pub conflict_files: BTreeMap<Id, Vec<Bytes>>,
-    /// The files in which it conflicts with the source's HEAD, if it does.
+    /// The branch or commit that it was compared with: as a rule, its target.
+    pub onto: Option<String>,
+    /// The files in which it conflicts with that, if it does.
     pub source_conflicts: Option<Vec<Bytes>>,
     /// The trees that have made exactly the same change.
     pub identical: Vec<Id>,
-    /// Whether it has changes, and the source's HEAD has them all; for a direct job, its checkout.
-    pub landed: bool,
     /// Its place in the suggested order, if it has one.
     pub landing: Option<LandingStep>,
     /// Why it could not be compared.
     pub problem: Option<String>,
+    /// It has changes, but landing it would bring nothing: as when the user has applied its work, and
+    /// committed their own version of it.
+    #[serde(skip)]
+    pub is_spent: bool,
     #[serde(skip)]
     repository: PathBuf,
 }
@@ -47,7 +51,7 @@ pub struct Compared {
 pub struct LandingStep {
     /// From 1.
     pub position: usize,
-    /// It conflicts with the source, or will after the steps before it.
+    /// It conflicts with its target, or will after the steps before it.
     pub needs_sync: bool,
 }
 
@@ -81,20 +85,22 @@ pub(super) fn rank(cx: &Context, trees: Vec<TreeRecord>) -> Result<Vec<Compared>
 impl Compared {
     fn new(entry: Entry, forecast: Result<TrialMerge>, repository: PathBuf) -> Self {
         let problem = forecast.as_ref().err().map(|error| error.message.clone());
-        let TrialMerge { files, has_new_work, with_source, with_trees, identical, .. } =
+        let TrialMerge { files, onto, has_new_work, with_source, with_trees, identical, .. } =
             forecast.unwrap_or_default();
         Self {
-            entry,
             rank: 0,
-            landed: !files.is_empty() && !has_new_work,
+            is_spent: entry.landed || (!files.is_empty() && !has_new_work),
+            onto,
             diffstat: problem.is_none().then(|| Diffstat::new(files).shortened()),
             conflicts: with_trees.keys().cloned().collect(),
             conflict_files: with_trees,
-            source_conflicts: with_source,
+            // Later edits of the same lines are no conflict.
+            source_conflicts: if entry.landed { None } else { with_source },
             identical,
             landing: None,
             problem,
             repository,
+            entry,
         }
     }
 
@@ -147,7 +153,7 @@ fn suggest_order(mut waiting: Vec<&mut Compared>) {
     let task =
         |one: &Compared| one.entry.job.as_ref().map_or(&one.entry.id, |job| &job.convoy).clone();
     let mut tasks: HashSet<_> =
-        waiting.iter().filter(|one| one.landed).map(|one| task(one)).collect();
+        waiting.iter().filter(|one| one.is_spent).map(|one| task(one)).collect();
     let mut open = HashSet::new();
     waiting.retain(|one| {
         one.is_landable()

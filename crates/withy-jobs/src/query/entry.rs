@@ -31,8 +31,14 @@ pub struct Entry {
     pub branch: Option<String>,
     /// None if its repository had no commit.
     pub base: Option<Oid>,
+    /// The branch that its work is meant for. None if it was started on a detached HEAD.
+    pub target: Option<String>,
     pub tree: TreeState,
     pub changes: Changes,
+    /// Whether its target has all of its work; for a direct job, its checkout.
+    pub landed: bool,
+    /// The commit that brought that work to the target.
+    pub landed_as: Option<Oid>,
     /// The stash entries, tags and other branches that only this tree has. They count as changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<KeptWork>,
@@ -178,7 +184,9 @@ fn bare_entry(
     queue_state: Option<&QueueState>,
 ) -> Result<Entry> {
     let turns = job.as_ref().map(|job| usage::turns(store, &job.id)).transpose()?;
-    Ok(Entry::new(tree, changes, job, turns.unwrap_or_default(), queue_state))
+    let landed_as = store.landed_as(&tree.id)?;
+    let entry = Entry::new(tree, changes, job, turns.unwrap_or_default(), queue_state);
+    Ok(entry.with_landing(landed_as))
 }
 
 fn restorable_until(trees: &Trees, tree: &TreeRecord) -> Option<Timestamp> {
@@ -187,10 +195,11 @@ fn restorable_until(trees: &Trees, tree: &TreeRecord) -> Option<Timestamp> {
 }
 
 #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
-pub(super) fn entries(cx: &Context, trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
+pub(super) fn entries(cx: &Context, mut trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
     let changes = cx.trees.changes(&trees);
+    let landed_as = cx.trees.landed_as(&mut trees, &changes)?;
     let queue_state = queue::queue_state(cx)?;
-    let entry = |(tree, changes)| {
+    let entry = |((tree, changes), landed_as)| {
         let mut tree = lift_quarantine_if_clear(cx, tree)?;
         tree.state = cx.trees.observed_state(&tree);
         let job = cx.job(&tree.id)?;
@@ -199,9 +208,9 @@ pub(super) fn entries(cx: &Context, trees: Vec<TreeRecord>) -> Result<Vec<Entry>
         let kept = cx.trees.kept_work(&tree);
         let changes = if kept.is_empty() { changes } else { Changes::Changed };
         let entry = bare_entry(cx.store(), tree, changes, job, Some(&queue_state))?;
-        Ok(Entry { kept, restorable_until, check, ..entry })
+        Ok(Entry { kept, restorable_until, check, ..entry.with_landing(landed_as) })
     };
-    trees.into_iter().zip(changes).map(entry).collect()
+    trees.into_iter().zip(changes).zip(landed_as).map(entry).collect()
 }
 
 impl Entry {
@@ -217,6 +226,11 @@ impl Entry {
                 && found != Some(CheckState::Failed)
                 && (job.check.is_none() || found == Some(CheckState::Passed))
         })
+    }
+
+    fn with_landing(self, landed_as: Option<Oid>) -> Self {
+        let is_in_source = self.tree == TreeState::Direct && self.changes == Changes::Changed;
+        Self { landed: is_in_source || landed_as.is_some(), landed_as, ..self }
     }
 
     fn new(
@@ -237,6 +251,9 @@ impl Entry {
             repo: tree.source,
             path: tree.path,
             branch: tree.branch,
+            target: tree.target,
+            landed: false,
+            landed_as: None,
             changes: if is_on_host { Changes::Unknown } else { changes },
             kept: Vec::new(),
             check: None,

@@ -1,5 +1,7 @@
 //! Removing, closing, collecting and forgetting trees.
 
+use std::path::Path;
+
 use withy_os::LogFailure;
 use withy_store::TreeRecord;
 use withy_trees::{
@@ -56,6 +58,44 @@ pub(crate) fn remove(
         remove_with(cx, tree, expected, |lease| cx.trees.remove(lease, removal))
     };
     remove().map_err(|error| changes.iter().fold(error, Error::after))
+}
+
+/// Returns the trees that have landed and that nobody needs, in the repository that contains `dir`
+/// or else in the caller's. They come newest first, because a tree may be the source of later ones.
+pub(crate) fn landed_trees(cx: &Context, dir: Option<&Path>) -> Result<Vec<TreeRecord>> {
+    require_user(cx, "remove all that has landed")?;
+    let mut trees = cx.store().live_trees_of(&cx.source(dir)?.repository.common_dir)?;
+    let changes = cx.trees.changes(&trees);
+    let landed_as = cx.trees.landed_as(&mut trees, &changes)?;
+    let unfinished = [cx.store().unfinished_jobs()?, cx.store().unfinished_checks()?].concat();
+    let (mut due, mut staying) = (Vec::new(), Vec::<TreeRecord>::new());
+    for (tree, commit) in trees.into_iter().zip(landed_as).rev() {
+        let builds_on_it = |other: &TreeRecord| {
+            other.source == tree.path || (other.target.is_some() && other.target == tree.branch)
+        };
+        let is_needed = tree.held
+            || tree.is_trial
+            || unfinished.contains(&tree.id)
+            || staying.iter().any(builds_on_it);
+        if commit.is_some() && !is_needed { &mut due } else { &mut staying }.push(tree);
+    }
+    Ok(due)
+}
+
+/// Like [`remove`], but refuses a tree that is held, or whose work has not all landed.
+pub(crate) fn remove_landed(
+    cx: &Context,
+    tree: &TreeRecord,
+    removal: &RemoveOptions<'_>,
+) -> Result<Removed> {
+    remove_with(cx, tree, &Expected::ANYTHING, |lease| {
+        let tree = cx.trees.record(&tree.id)?;
+        if tree.held || !cx.trees.has_landed(&tree)? {
+            let message = format!("{} was not removed: it has changed meanwhile", tree.name);
+            return Err(Error::refused(Code::Changed, message));
+        }
+        cx.trees.remove(lease, removal)
+    })
 }
 
 /// Excludes a tree from `gc` and `close`, or includes it again.
@@ -151,6 +191,8 @@ fn remove_with<T>(
 ) -> Result<T> {
     let lease = lease_without_survivors(cx, tree)?;
     expected.verify(tree.name.as_str(), || fingerprint_with_lease(cx, &lease, tree))?;
+    // A removed tree keeps the last answer.
+    cx.trees.has_landed(tree).or_debug("cannot tell whether a tree has landed");
     let outcome = work(&lease)?;
     drop(lease);
     request_chores_if_any(cx);

@@ -1,4 +1,4 @@
-//! Bringing a tree up to date with its source, and handing the conflicts to its agent.
+//! Bringing a tree up to date with its target, and handing the conflicts to its agent.
 
 use std::fmt::Write;
 
@@ -13,6 +13,7 @@ use super::send::{NewMessage, send};
 use super::wait::wait;
 use crate::context::Context;
 use crate::model::{Diffstat, JobKind, validate_text};
+use crate::state::authority::require_user;
 use crate::state::lease::lease_without_survivors;
 
 /// The agent can ask git for the others.
@@ -21,6 +22,8 @@ const MAX_CONFLICTS_LISTED: usize = 200;
 /// How to sync a tree.
 #[derive(Debug, Clone, Default)]
 pub struct SyncRequest {
+    /// The revision to merge, if not the tree's target. A branch becomes its target.
+    pub onto: Option<String>,
     /// Leave conflicts in the files for the user, instead of handing them to an agent or refusing.
     pub by_hand: bool,
     /// Extra instructions for the agent, if there are conflicts.
@@ -32,6 +35,8 @@ pub struct SyncRequest {
 #[non_exhaustive]
 pub struct SyncReport {
     pub outcome: SyncOutcome,
+    /// The name of the branch or commit that it was synced with.
+    pub onto: String,
     /// The tree's new base.
     pub base: Oid,
     /// The snapshot of the tree as it was before.
@@ -57,10 +62,13 @@ pub enum SyncOutcome {
     Aborted,
 }
 
-/// Merges the source's current HEAD into a tree, and makes that its base. Conflicts start a
+/// Merges the tip of a tree's target into it, and makes that its base. Conflicts start a
 /// turn of the job's agent, as do those that an earlier sync has left.
 pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &SyncRequest) -> Result<SyncReport> {
     new.advice.iter().try_for_each(|advice| validate_text(advice, "message"))?;
+    if new.onto.is_some() {
+        require_user(cx, "choose what a tree is synced with")?;
+    }
     cx.trees.require_syncable(tree)?;
     let has_agent = cx.job(&tree.id)?.is_some_and(|job| {
         matches!(job.spec.order, JobKind::Task { .. })
@@ -70,10 +78,16 @@ pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &SyncRequest) -> Result
     let on_conflict = if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };
     let handle = tree.handle();
     let lease = lease_without_survivors(cx, tree)?;
-    let synced = cx.trees.sync(&lease, on_conflict).map_err(|error| match error {
+    let synced = match &new.onto {
+        Some(onto) => cx.trees.sync_onto(&lease, onto, on_conflict),
+        None => cx.trees.sync(&lease, on_conflict),
+    };
+    let by_hand = Verb::Sync.on(handle).with(Flag::ByHand);
+    let by_hand = new.onto.iter().fold(by_hand, |sync, onto| sync.with(Flag::Onto).value(onto));
+    let synced = synced.map_err(|error| match error {
         Error { code: Code::Conflict, hint: None, .. } => error.hint(hint![
             "it has no agent that could edit them; ",
-            Verb::Sync.on(handle).with(Flag::ByHand),
+            by_hand,
             " leaves them to you"
         ]),
         error => error,
@@ -99,6 +113,7 @@ pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &SyncRequest) -> Result
     };
     Ok(SyncReport {
         outcome,
+        onto: synced.onto,
         base: tree.base.clone(),
         snapshot: synced.snapshot,
         diffstat: Diffstat::new(synced.files).shortened(),

@@ -51,6 +51,16 @@ FROM trees ORDER BY rowid;
 ALTER TABLE trees ADD COLUMN is_trial INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX trial_trees ON trees (id) WHERE is_trial;
 
+-- Whether a tree's work is on its target, as it was last found.
+CREATE TABLE landed (
+    tree    TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
+    finding TEXT NOT NULL -- JSON
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER landed_landings_insert AFTER INSERT ON landings
+BEGIN DELETE FROM landed WHERE tree = new.tree; END;
+CREATE TRIGGER landed_landings_delete AFTER DELETE ON landings
+BEGIN DELETE FROM landed WHERE tree = old.tree; END;
+
 -- Recovery.
 
 -- The second copy of the records: for each tree, and under '' for what belongs to none.
@@ -179,6 +189,13 @@ BEGIN INSERT INTO feed (tree, kind) VALUES (old.id, 'forgotten'); END;
 CREATE TRIGGER feed_landings_insert AFTER INSERT ON landings
 BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'tree'); END;
 CREATE TRIGGER feed_landings_delete AFTER DELETE ON landings
+BEGIN INSERT INTO feed (tree, kind) VALUES (old.tree, 'tree'); END;
+CREATE TRIGGER feed_landed_insert AFTER INSERT ON landed WHEN new.finding ->> 'commit' NOT NULL
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'tree'); END;
+CREATE TRIGGER feed_landed_update AFTER UPDATE ON landed
+WHEN new.finding ->> 'commit' IS NOT old.finding ->> 'commit'
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'tree'); END;
+CREATE TRIGGER feed_landed_delete AFTER DELETE ON landed WHEN old.finding ->> 'commit' NOT NULL
 BEGIN INSERT INTO feed (tree, kind) VALUES (old.tree, 'tree'); END;
 CREATE TRIGGER feed_checks_insert AFTER INSERT ON checks
 BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'check'); END;

@@ -4,6 +4,7 @@ pub(crate) mod checks;
 pub(crate) mod completion;
 pub(crate) mod events;
 mod journal;
+mod landed;
 mod landings;
 mod merges;
 pub(crate) mod outline;
@@ -326,6 +327,12 @@ impl Store {
 
     pub fn set_target(&self, id: &Id, branch: &str) -> Result<()> {
         self.write("UPDATE trees SET target = ? WHERE id = ?", params![branch, id]).map(drop)
+    }
+
+    /// Changes the target of a tree to `new`, unless it is no longer `old`.
+    pub fn rename_target(&self, id: &Id, old: &str, new: &str) -> Result<()> {
+        let sql = "UPDATE trees SET target = ? WHERE id = ? AND target = ?";
+        self.write(sql, params![new, id, old]).map(drop)
     }
 
     pub fn set_port(&self, id: &Id, port: u16) -> Result<()> {

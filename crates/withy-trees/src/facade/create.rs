@@ -198,6 +198,11 @@ impl Trees {
         tree::require_target(&self.cx, record)
     }
 
+    /// Returns the branch or commit that a tree's source is on, unless that is the tree's target.
+    pub fn source_off_target(&self, record: &TreeRecord) -> Result<Option<String>> {
+        tree::source_off_target(&self.cx.git, record)
+    }
+
     /// Returns the target that `onto` names for a tree, without recording it.
     pub fn target_named(&self, record: &TreeRecord, onto: &str) -> Result<String> {
         tree::target_named(&self.cx.git, record, onto)

@@ -19,6 +19,7 @@ use crate::inspect::{
 use crate::isolation::private::{self, KeptWork};
 use crate::maintain::{self, leases};
 use crate::ops::kind::{Operations, operations};
+use crate::ops::landed;
 use crate::ops::visit::{self, Visit};
 use crate::snapshot::Links;
 use crate::tree;
@@ -130,6 +131,21 @@ impl Trees {
     /// Returns whether each of `trees` has changes, inspecting several at a time.
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
         inspect::changes(&self.cx, trees, |batch, record| operations(record).changes(batch, record))
+    }
+
+    /// Returns the commit as which each of `trees`, which have `changes`, has landed on its target.
+    /// Updates the names of renamed targets.
+    pub fn landed_as(
+        &self,
+        trees: &mut [TreeRecord],
+        changes: &[Changes],
+    ) -> Result<Vec<Option<Oid>>> {
+        landed::landed_as(&self.cx, trees, changes)
+    }
+
+    /// Returns whether a tree's target has all of its work.
+    pub fn has_landed(&self, record: &TreeRecord) -> Result<bool> {
+        landed::has_landed(&self.cx, record)
     }
 
     /// Lists the refs that stay with a live tree, or would if its turn ended now.

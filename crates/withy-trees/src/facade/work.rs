@@ -157,9 +157,9 @@ impl Trees {
         push::remote_urls(&self.cx.git, record, remote)
     }
 
-    /// Returns the source's current branch, if `remote` has a branch of that name.
-    pub fn source_branch_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
-        push::source_branch_on(&self.cx.git, record, remote)
+    /// Returns the branch of `remote` to propose a tree's work into, unless that is its default.
+    pub fn target_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
+        push::target_on(&self.cx, record, remote)
     }
 
     /// Pushes everything that `diff` shows of a tree, never by force.
@@ -190,9 +190,14 @@ impl Trees {
         sync::read_bundle(&self.cx.git, repo, layout, path)
     }
 
-    /// Merges the source's current HEAD into a tree, and makes that its base.
+    /// Merges the tip of a tree's target into it, and makes that its base.
     pub fn sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
-        sync::merge_source(&self.cx, lease, on_conflict)
+        sync::merge_target(&self.cx, lease, None, on_conflict)
+    }
+
+    /// Like [`Self::sync`], with any revision. A branch becomes the tree's target.
+    pub fn sync_onto(&self, lease: &Lease, onto: &str, on_conflict: OnConflict) -> Result<Synced> {
+        sync::merge_target(&self.cx, lease, Some(onto), on_conflict)
     }
 
     /// Captures a tree's revision as `diff` shows it, even while its job runs.

@@ -1,5 +1,4 @@
-//! Reading a tree without changing it: status, diff, fingerprints, disk use, and whether its work
-//! has landed.
+//! Reading a tree without changing it: status, diff, fingerprints and disk use.
 //!
 //! It uses `base`, `tree`, `snapshot` and `provision`.
 
@@ -10,7 +9,6 @@ pub(crate) mod direct;
 mod disk_use;
 mod fast_status;
 mod fingerprint;
-mod landed;
 mod read_only;
 
 mod staging;
@@ -26,7 +24,6 @@ pub(crate) use disk_use::disk;
 pub use disk_use::{DiskUse, SourceUse};
 pub(crate) use fingerprint::fingerprint_files;
 pub use fingerprint::{Expected, Fingerprint};
-pub(crate) use landed::{has_landed, is_in_main_branch};
 pub(crate) use read_only::{disk_use, last_change, links};
 
 pub(crate) use staging::{add_staged, edit_tree, stage_work, too_large_files, too_large_reason};

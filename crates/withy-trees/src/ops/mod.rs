@@ -3,8 +3,8 @@
 //! Each is given the lease of its tree, and takes none but that of a tree which it creates. One of
 //! several durable steps defines an intent for the journal and a function that recovers from it.
 //!
-//! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint` and
-//! `landing` are shared steps; then come `direct`, `apply`, `sync`, `push`, `trial_merge`, `remove`,
+//! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint`,
+//! `landing` and `landed` are shared steps; then come `direct`, `apply`, `sync`, `push`, `trial_merge`, `remove`,
 //! `create`, `trial_tree`, `adopt` and `restore`. Each serves one kind of tree, and `kind` chooses among them.
 //!
 //! It may use every layer but `maintain` and `facade`.
@@ -15,6 +15,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod create;
 pub(crate) mod direct;
 pub(crate) mod kind;
+pub(crate) mod landed;
 pub(crate) mod landing;
 pub(crate) mod open_merge;
 mod prune_guard;

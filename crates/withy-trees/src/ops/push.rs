@@ -17,7 +17,7 @@ use crate::base::{Code, Context, Error, Flag, Hint, Home, Lease, Result, Verb, c
 use crate::inspect::{Diff, Expected};
 use crate::provision::include;
 use crate::snapshot::{self, Ignored, Reason};
-use crate::tree::{self, Base, CARRY_MESSAGE, Owned};
+use crate::tree::{self, Base, CARRY_MESSAGE, MAIN_NAMES, Owned};
 
 /// A remote that takes longer is assumed to hang.
 const REMOTE_TIMEOUT: Duration = Duration::from_mins(10);
@@ -71,18 +71,30 @@ pub(crate) fn remote_urls(git: &Git, record: &TreeRecord, remote: &str) -> Resul
     Ok(urls)
 }
 
-/// Returns the source's current branch, if `remote` has a branch of that name.
-pub(crate) fn source_branch_on(
-    git: &Git,
-    record: &TreeRecord,
-    remote: &str,
-) -> Result<Option<String>> {
-    let git = git.in_dir(&record.source).past_stand_in().within(REMOTE_TIMEOUT);
-    let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
-    if tip_on(&git, record, remote, &name)?.is_none() {
+/// Returns the branch of `remote` that a tree's work is to be proposed into, or `None` for the
+/// project's default. Refuses a target that the remote lacks, whose own commits would go along.
+pub(crate) fn target_on(cx: &Context, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
+    let git = cx.git.in_dir(&record.source).past_stand_in().within(REMOTE_TIMEOUT);
+    find_source(&git, record)?;
+    let Some(target) = &record.target else { return Ok(None) };
+    let renamed = tree::find_target(&git, target)?.map(|tip| tip.branch);
+    // The work of a tree that was made in another goes where that one's goes.
+    let above = tree::target_for(&cx.store, &record.repo, Some(target.clone()), None)?;
+    let mut names: Vec<_> = renamed.into_iter().chain([target.clone()]).chain(above).collect();
+    names.dedup();
+    for name in &names {
+        if tip_on(&git, record, remote, &format!("refs/heads/{name}"))?.is_some() {
+            return Ok(Some(name.clone()));
+        }
+    }
+    // A request that is open already keeps its base.
+    let is_main = names.iter().any(|name| MAIN_NAMES.contains(&name.as_str()));
+    if is_main || cx.store.proposal::<Destination>(&record.id)?.is_some() {
         return Ok(None);
     }
-    Ok(name.strip_prefix("refs/heads/").map(Into::into))
+    let message = format!("{remote} does not have its target, the branch {}", names[0]);
+    Err(Error::refused(Code::NoTarget, message)
+        .hint(hint!["push that first, or name another with ", Flag::Base.value("BRANCH")]))
 }
 
 /// Pushes everything that `diff` shows of a tree, never by force. Returns `None` if there is

@@ -60,7 +60,7 @@ pub(crate) use source::{INCLUDE_FILE, bases, discover, resolve_base, source, unc
 pub use source::{SETUP_SCRIPT, Source};
 pub use target::BranchTip;
 pub(crate) use target::{
-    branch_named, branch_of, choose_target, find_target, main_branch, require_target, target_for,
-    target_named,
+    MAIN_NAMES, branch_named, branch_of, choose_target, find_target, main_branch, require_target,
+    source_off_target, target_for, target_gone, target_named,
 };
 pub(crate) use unfiltered::missing_filters;

@@ -14,7 +14,7 @@ use super::source::Source;
 use crate::base::{Code, Context, Error, Flag, Result, Verb, hint};
 
 /// The usual names of a repository's main branch.
-const MAIN_NAMES: [&str; 2] = ["main", "master"];
+pub(crate) const MAIN_NAMES: [&str; 2] = ["main", "master"];
 
 /// A branch, where it is now.
 #[derive(Debug, Clone)]
@@ -164,17 +164,23 @@ pub(crate) fn require_target(cx: &Context, record: &TreeRecord) -> Result<Branch
 
 /// Returns the target that `onto` names for a tree. Refuses anything but another branch.
 pub(crate) fn target_named(git: &Git, record: &TreeRecord, onto: &str) -> Result<String> {
-    let git = git.in_repo_of(record);
+    // `HEAD` is that of the source.
+    let is_there = git.discover(&record.source).is_ok_and(|it| it.common_dir == record.repo);
+    let git = if is_there { git.in_dir(&record.source) } else { git.in_repo_of(record) };
     let branch = match branch_named(&git, onto)? {
         None if git.is_branch_name(onto)? => BranchTip::remote(&git, onto)?.map(|tip| tip.branch),
         branch => branch,
     };
-    let message = match branch {
+    let (code, message) = match branch {
         Some(branch) if record.branch.as_ref() != Some(&branch) => return Ok(branch),
-        Some(branch) => format!("{branch} is the branch of {} itself", record.name),
-        None => format!("`{onto}` names no branch in {}", record.source.display()),
+        Some(branch) => {
+            (Code::BadBranch, format!("{branch} is the branch of {} itself", record.name))
+        }
+        None => {
+            (Code::UnknownBase, format!("`{onto}` names no branch in {}", record.source.display()))
+        }
     };
-    Err(Error::usage(Code::BadBranch, message).hint("name the branch that the work is meant for"))
+    Err(Error::usage(code, message).hint("name the branch that the work is meant for"))
 }
 
 /// Returns the error for a tree whose target `branch` has been deleted. Only the user knows whether
@@ -184,6 +190,21 @@ pub(crate) fn target_gone(git: &Git, record: &TreeRecord, branch: &str) -> Error
     let onto = Verb::Sync.on(record.handle()).with(Flag::Onto);
     Error::refused(Code::NoTarget, format!("its target, the branch {branch}, no longer exists"))
         .hint(hint!["give it another, as with ", onto.value(main.as_deref().unwrap_or("BRANCH"))])
+}
+
+/// Returns the branch that the source of a tree is on, or else its commit, unless that is the
+/// tree's target.
+pub(crate) fn source_off_target(git: &Git, record: &TreeRecord) -> Result<Option<String>> {
+    let Some(target) = &record.target else { return Ok(None) };
+    let git = git.in_dir(&record.source);
+    let head = git.head()?;
+    let branch = branch_of(&head);
+    if branch == Some(target)
+        || find_target(&git, target)?.is_some_and(|tip| Some(&*tip.branch) == branch)
+    {
+        return Ok(None);
+    }
+    Ok(branch.or(head.commit.as_ref().map(Oid::short)).map(Into::into))
 }
 
 fn source_branch(git: &Git, source: &Source) -> Result<Option<String>> {

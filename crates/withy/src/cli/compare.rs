@@ -27,7 +27,7 @@ const MAX_NAMED: usize = 4;
 /// Rank attempts, predict their conflicts, and suggest an order for landing them
 ///
 /// Attempts rank by check result, then job status, then smallest change. Conflicts are found by trial
-/// merges, with the source's HEAD and between the trees. Nothing is changed.
+/// merges, with the branch that each is meant for and between the trees. Nothing is changed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Trees, or a convoy's id [default: all trees of this repository]
@@ -66,7 +66,7 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
     let entry = &one.entry;
     let job = one.entry.job.as_ref();
     let named = |ids: &[Id]| ids.iter().filter_map(|id| names.get(id).copied()).collect::<Vec<_>>();
-    let source = one.source_conflicts.iter().map(|_| "the source");
+    let source = one.source_conflicts.iter().map(|_| onto(one));
     let check = entry.check.as_ref().map(|check| match check.state {
         CheckState::Passed => (GOOD, check.state.as_str().into()),
         CheckState::Failed => (BAD, check.state.as_str().into()),
@@ -77,7 +77,7 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
         Some(stat) if stat.files_changed == 0 => (DIM, "none".into()),
         Some(stat) => {
             let files = count(stat.files_changed, "file");
-            let landed = if one.landed { ", landed" } else { "" };
+            let landed = if entry.landed { ", landed" } else { "" };
             (PLAIN, format!("{files} +{} -{}{landed}", stat.insertions, stat.deletions))
         }
     };
@@ -107,7 +107,7 @@ fn remarks(text: &mut Text, trees: &[&Compared]) {
             text.labelled(
                 WARNING,
                 one.entry.name.as_str(),
-                format_args!("conflicts with the source in {}", format_paths(paths)),
+                format_args!("conflicts with {} in {}", onto(one), format_paths(paths)),
             );
         }
     }
@@ -123,6 +123,10 @@ fn remarks(text: &mut Text, trees: &[&Compared]) {
     if !steps.is_empty() {
         text.labelled(ACCENT, "landing order", steps.join(", "));
     }
+}
+
+fn onto(one: &Compared) -> &str {
+    one.onto.as_deref().unwrap_or("the source")
 }
 
 fn format_paths(items: &[impl ToString]) -> String {

@@ -116,7 +116,7 @@ fn candidate_source(path: &[&str], arg: &Arg) -> Option<CandidateSource> {
         (_, "host") => Topic::Hosts,
         (_, "preset" | "check_preset") => Topic::Presets,
         (["config", ..], "key") => Topic::Keys,
-        (_, "base") => Topic::Revisions,
+        (_, "base" | "onto") => Topic::Revisions,
         (_, "repo" | "sparse" | "scan" | "path" | "paths" | "dir") => {
             return Some(CandidateSource::Shell("folders"));
         }

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use withy_jobs::{Choice, Pick, Result};
+use withy_jobs::{Choice, Pick, RemoveRequest, Result};
 
 use super::{Context, rm};
 use crate::term;
@@ -41,6 +41,6 @@ pub(super) fn run(context: &Context, Args { rm, agent, all, except }: Args) -> R
         if !is_single {
             term::say(format_args!("in {}", tree.source.display()));
         }
-        rm.remove(context, tree, true)
+        rm.remove(context, tree, RemoveRequest { discard: true, ..RemoveRequest::default() })
     })
 }

@@ -9,10 +9,12 @@ use withy_trees::Changes;
 use super::Context;
 use crate::term::summary::{elapsed, status_style};
 use crate::term::table::{Cell, table};
-use crate::term::{self, BOLD, DIM, PLAIN, Text, WARNING};
+use crate::term::{self, BOLD, DIM, GOOD, PLAIN, Text, WARNING};
 
-const HEADINGS: &[&str] =
-    &["NAME", "ID", "AGENT", "HOST", "JOB", "CHANGES", "CHECK", "TREE", "SIZE", "USED", "REPO"];
+const HEADINGS: &[&str] = &[
+    "NAME", "ID", "AGENT", "HOST", "JOB", "CHANGES", "CHECK", "TARGET", "TREE", "SIZE", "USED",
+    "REPO",
+];
 
 /// List trees and their jobs
 #[derive(Debug, clap::Args)]
@@ -54,11 +56,13 @@ fn row(entry: &Entry) -> Vec<Cell> {
         job.map_or((PLAIN, String::new()), |job| {
             (status_style(job.status), job.status.as_str().into())
         }),
-        (
-            if entry.changes == Changes::Changed { PLAIN } else { DIM },
-            entry.changes.as_str().into(),
-        ),
+        match &entry.landed_as {
+            Some(commit) => (GOOD, format!("landed as {}", commit.short())),
+            None if entry.changes == Changes::Changed => (PLAIN, entry.changes.as_str().into()),
+            None => (DIM, entry.changes.as_str().into()),
+        },
         term::check::cell(entry.check.as_ref()),
+        (DIM, entry.target.clone().unwrap_or_default()),
         (
             if entry.tree == TreeState::Ready { DIM } else { WARNING },
             format!("{}{}", entry.tree.as_str(), if entry.held { ", held" } else { "" }),

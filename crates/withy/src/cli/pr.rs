@@ -25,8 +25,8 @@ pub(super) struct Args {
     /// Open it as a draft
     #[arg(long)]
     draft: bool,
-    /// The branch to merge into [default: the source's, or else the project's default]
-    #[arg(long, value_name = "BRANCH")]
+    /// The branch to merge into [default: the tree's target]
+    #[arg(long, visible_alias = "onto", value_name = "BRANCH")]
     base: Option<String>,
     /// The remote to push to [default: the last one, or origin]
     #[arg(long, value_name = "NAME")]

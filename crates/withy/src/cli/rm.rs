@@ -19,6 +19,9 @@ pub(super) struct Args {
     /// Remove every tree that `withy ls` lists, unless it is held
     #[arg(long, conflicts_with_all = ["names", "force", "drop_ignored"])]
     all: bool,
+    /// Remove this repository's trees whose work has landed, and their branches, unless they are held
+    #[arg(long, conflicts_with_all = ["names", "all", "force"])]
+    landed: bool,
 }
 
 // The options that `rm` and `discard` share.
@@ -39,15 +42,20 @@ pub(super) struct Options {
     force: bool,
 }
 
-pub(super) fn run(context: &Context, Args { options, all }: Args) -> Result<ExitCode> {
+pub(super) fn run(context: &Context, Args { options, all, landed }: Args) -> Result<ExitCode> {
     let service = &context.service;
-    let trees =
-        if all { service.trees_not_held()? } else { service.resolve_all(&options.names)? };
+    let (trees, request) = if landed {
+        (service.landed_trees(None)?, RemoveRequest::landed())
+    } else if all {
+        (service.trees_not_held()?, RemoveRequest::default())
+    } else {
+        (service.resolve_all(&options.names)?, RemoveRequest::default())
+    };
     if trees.is_empty() {
         term::say("there is nothing to remove");
     }
     options.catch_interrupts(context)?;
-    context.for_each(&trees, |tree| options.remove(context, tree, false))
+    context.for_each(&trees, |tree| options.remove(context, tree, request.clone()))
 }
 
 impl Options {
@@ -61,14 +69,13 @@ impl Options {
         &self,
         context: &Context,
         tree: &TreeRecord,
-        discard: bool,
+        request: RemoveRequest<'_>,
     ) -> Result<Value> {
         let confirm = |error: &Error| confirm_force(tree, error);
         let request = RemoveRequest {
-            discard,
             drop_ignored: self.drop_ignored,
             force: self.force.then_some(&confirm),
-            ..RemoveRequest::default()
+            ..request
         };
         if context.service.would_close(tree, &request) {
             term::say(format_args!(

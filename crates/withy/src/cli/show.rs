@@ -78,6 +78,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
         field(text, "branch", entry.branch.as_deref().unwrap_or("none (detached)"));
     }
     field(text, "base", entry.base.as_ref().map_or("none", |base| base.as_str()));
+    field(text, "target", entry.target.as_deref().unwrap_or("none (it follows the source's HEAD)"));
     if let Some(port) = entry.port {
         field(text, "ports", format_args!("{port} to {}", port + 9));
     }
@@ -91,6 +92,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     });
     field(text, "tree", format_args!("{}{held}{}", entry.tree.as_str(), until.unwrap_or_default()));
     field(text, "changes", entry.changes.as_str());
+    entry.landed_as.iter().for_each(|commit| field(text, "landed", format_args!("as {commit}")));
     entry.kept.iter().for_each(|kept| field(text, "kept", &kept.description));
     field(text, "created", local_time(entry.created_at));
     field(text, "used", local_time(entry.used_at));

@@ -8,7 +8,7 @@ use withy_store::TreeRecord;
 use super::Context;
 use crate::term::{self, PLAIN, Text, count};
 
-/// Merge the source's current HEAD into trees, and make it their base
+/// Merge the branch that trees are meant for into them, and make it their base
 ///
 /// A snapshot is taken first, and uncommitted work is kept. Conflicts go to the job's agent. A tree
 /// with conflicts and no agent is left unchanged, unless you use `--by-hand`.
@@ -17,6 +17,9 @@ pub(super) struct Args {
     /// Trees, or a convoy's id for all of its attempts
     #[arg(value_name = "NAME")]
     names: Vec<String>,
+    /// Merge this instead of their target; a branch becomes their target
+    #[arg(long, value_name = "REF")]
+    onto: Option<String>,
     /// Leave conflicts in the files, for you to resolve
     #[arg(long)]
     by_hand: bool,
@@ -32,7 +35,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let mut choice = Choice::default();
     choice.pick = Pick::AllBut(Vec::new());
-    let new = SyncRequest { by_hand: args.by_hand, advice: args.message };
+    let new = SyncRequest { onto: args.onto.clone(), by_hand: args.by_hand, advice: args.message };
     let selection = service.choose(&args.names, &choice)?;
     context.catch_interrupts()?;
 
@@ -76,13 +79,15 @@ fn tell(context: &Context, tree: &TreeRecord, report: &SyncReport, is_single: bo
     } else {
         format!("{} in {}", tree.name, tree.source.display())
     };
+    let onto = &report.onto;
     let base = report.base.short();
+    let base = if onto == base { base.into() } else { format!("{onto} ({base})") };
     let files = count(report.diffstat.files_changed, "file");
     let mut text = Text::default();
     text.line(
         PLAIN,
         match report.outcome {
-            SyncOutcome::UpToDate => format!("{name} is up to date."),
+            SyncOutcome::UpToDate => format!("{name} is up to date with {onto}."),
             SyncOutcome::Merged => format!("Synced {name} to {base}, which changed {files}."),
             SyncOutcome::Resolved => format!("Synced {name} to {base}; its agent resolved:"),
             SyncOutcome::HandedOver => format!("Syncing {name} to {base}; its agent is resolving:"),

@@ -63,7 +63,7 @@ impl Arguments for Status {
             let name = entry.name;
             let repo = entry.repo.display();
             let check = entry.check.map(|check| check.state);
-            Some(json!({ "id": id, "name": name, "repo": repo.to_string(), "changes": entry.changes, "agent": job.agent, "status": job.status, "check": check }))
+            Some(json!({ "id": id, "name": name, "repo": repo.to_string(), "changes": entry.changes, "landed": entry.landed, "agent": job.agent, "status": job.status, "check": check }))
         });
         Ok(json!({ "jobs": jobs.collect::<Vec<_>>() }))
     }

@@ -71,6 +71,7 @@ fn argument(flag: Flag) -> Option<&'static str> {
         Flag::Host => "host",
         Flag::Name => "name",
         Flag::NoCheck => "no_check",
+        Flag::Onto => "onto",
         _ => return None,
     })
 }

@@ -46,13 +46,15 @@ struct Apply {
     anyway: bool,
 }
 
-/// Merge the checkout's current HEAD into a job's worktree, as after a conflict in `apply`. Conflicts
+/// Merge the branch that a job is meant for into its worktree, as after a conflict in `apply`. Conflicts
 /// go to the job's agent: `wait` for it, then `apply` again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SyncJob {
     /// The job's name or id.
     job: String,
+    /// Another branch or commit to merge. A branch becomes the job's target.
+    onto: Option<String>,
     /// Extra instructions for the agent, if there are conflicts.
     message: Option<String>,
 }
@@ -157,7 +159,7 @@ impl Arguments for SyncJob {
 
     fn run(self, call: &Call) -> Result<Value> {
         let tree = call.service.resolve(Some(&self.job))?;
-        let request = SyncRequest { by_hand: false, advice: self.message };
+        let request = SyncRequest { onto: self.onto, by_hand: false, advice: self.message };
         let report = call.service.sync(&tree, &request)?;
         let mut shown = call.show(&tree.id, &[])?;
         shown["sync"] = to_json(&report);

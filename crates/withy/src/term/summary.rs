@@ -62,6 +62,9 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
         _ if !job.status.has_ended() => &[("logs -f", "follow it"), ("stop", "stop it")],
         _ if entry.restorable_until.is_some() => &[("restore", "bring its tree back")],
         (TreeState::Quarantined, _) => &[("stop", "end the processes that it left")],
+        (TreeState::Ready, _) if entry.landed => {
+            &[("discard", "remove it, now that it has landed")]
+        }
         (TreeState::Ready, Changes::Changed | Changes::Unknown) if has_failed => {
             &[("diff", "review the changes")]
         }

@@ -46,6 +46,12 @@ impl Service {
         remove::removal_fingerprint(&self.cx, tree)
     }
 
+    /// The trees that have landed and may be removed, in the repository that contains `dir` or else
+    /// in the caller's.
+    pub fn landed_trees(&self, dir: Option<&Path>) -> Result<Vec<TreeRecord>> {
+        remove::landed_trees(&self.cx, dir)
+    }
+
     /// Removes or discards a tree.
     pub fn remove(&self, tree: &TreeRecord, request: &RemoveRequest<'_>) -> Result<RemoveResponse> {
         removal::remove(&self.cx, tree, request)
@@ -154,7 +160,7 @@ impl Service {
         Ok(self.cx.trees.git().in_repo_of(tree).pager()?)
     }
 
-    /// Merges the source's current HEAD into a tree, and makes that its base.
+    /// Merges the tip of a tree's target into it, and makes that its base.
     pub fn sync(&self, tree: &TreeRecord, new: &SyncRequest) -> Result<SyncReport> {
         sync::sync(&self.cx, tree, new)
     }

@@ -239,10 +239,7 @@ fn choose_check(
     if let Some(command) = &launch.check {
         return plan::plan_check(cx, repository, command, launch.check_timeout).map(Some);
     }
-    let offer_no_check = |error: Error| match error.hint.clone() {
-        Some(first) => error.hint(hint![first, "; or add ", Flag::NoCheck]),
-        None => error,
-    };
+    let offer_no_check = |error: Error| error.and_hint(hint!["or add ", Flag::NoCheck]);
     let check = if takes_default {
         plan::default_check(cx, repository).map_err(offer_no_check)?
     } else {

@@ -115,7 +115,7 @@ fn propose(
     let api = Api::open(client, &from, &target)?;
     let base = match &new.base {
         Some(base) => Some(base.clone()),
-        None => cx.trees.source_branch_on(tree, into)?.filter(|base| *base != to.branch),
+        None => cx.trees.target_on(tree, into)?.filter(|base| *base != to.branch),
     };
 
     let message = message_for(cx, tree)?;

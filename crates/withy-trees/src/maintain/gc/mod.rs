@@ -18,6 +18,7 @@ use crate::inspect::{self, Expected};
 use crate::isolation::backup::sweep_copies;
 use crate::isolation::tips;
 use crate::ops::kind::operations;
+use crate::ops::landed;
 use crate::ops::remove::trash::empty_trash_of;
 use crate::ops::remove::{self, RemoveOptions, remove_for};
 use crate::provision::spare::expire_spares;
@@ -134,7 +135,8 @@ fn collect_tree(cx: &Context, record: &TreeRecord, act: bool) -> Result<Option<C
         return Ok(None);
     }
     let has_landed = !is_idle(&cx.home, record, settings.idle)?;
-    if has_landed && !inspect::has_landed(cx, &Owned::idle(record.clone())?)? {
+    // Also asked of an idle tree, because a removed one keeps the last answer.
+    if !landed::has_landed(cx, record)? && has_landed {
         return Ok(None);
     }
     let Some(lease) = lease_if_unchanged(cx, record)? else { return Ok(None) };

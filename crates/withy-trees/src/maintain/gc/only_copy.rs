@@ -9,7 +9,7 @@ use withy_os::{Dir, Kind, split_path};
 use withy_store::TreeRecord;
 
 use crate::base::{Context, Home, IoContext, Result};
-use crate::inspect::is_in_main_branch;
+use crate::ops::landed::is_in_target;
 use crate::provision::include;
 use crate::snapshot::{
     self, Content, Digest, Manifest, ObjectStore, Reason, SavedEntry, Snapshot, backup,
@@ -83,7 +83,7 @@ fn search(
     }
     let commits: Vec<_> = of_kind(ObjectKind::Commit).cloned().collect();
     let base = snapshot.base_state.as_ref().map_or(&record.base, |base_state| &base_state.base);
-    let lost = unsaved_commit(cx, record, &git, &commits, base, snapshot.head.as_ref())?;
+    let lost = unsaved_commit(record, &git, &commits, base, snapshot.head.as_ref())?;
     Ok(lost.map(|commit| format!("the commit {}, which is on no branch", commit.short())))
 }
 
@@ -135,7 +135,6 @@ fn deleted_file<'c>(
 
 /// Finds a commit that is on no branch or tag, and whose changes have not landed.
 fn unsaved_commit(
-    cx: &Context,
     record: &TreeRecord,
     git: &Git,
     commits: &[Oid],
@@ -145,7 +144,7 @@ fn unsaved_commit(
     let mut lost = git.unreferenced(commits)?;
     if let Some(head) = head
         && lost.contains(head)
-        && is_in_main_branch(cx, git, record, base, Some(head), &git.tree_of(head)?)?
+        && is_in_target(git, record, base, head)?
     {
         let landed = git.unreferenced(std::slice::from_ref(head))?;
         lost.retain(|commit| !landed.contains(commit));

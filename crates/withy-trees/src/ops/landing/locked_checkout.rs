@@ -3,11 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use withy_git::{Git, Head, Oid, Repository, TreeChange};
+use withy_git::{Git, Oid, Repository, TreeChange};
 use withy_os::{Dir, LogFailure};
 use withy_store::TreeRecord;
 
-use super::plan::no_commits;
 use crate::base::locks::lock_source;
 use crate::base::{Code, Context, Error, IoContext, Lease, Result, Verb, hint};
 use crate::tree::{self, Checkout, GitData, Owned};
@@ -89,25 +88,6 @@ pub(crate) fn lock_source_checkout(
         .hint("merge or push the tree's branch instead"));
     }
     Ok(LockedCheckout { git_data: GitData::discover(&git, &record.repo)?, git, dir, path })
-}
-
-/// The HEAD of a tree's source.
-#[derive(Debug, Clone)]
-pub(crate) struct SourceHead {
-    pub(crate) head: Head,
-    pub(crate) commit: Oid,
-    /// The branch name or short id, for messages.
-    pub(crate) label: String,
-}
-
-pub(crate) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> {
-    find_source(git, record)?;
-    let git = git.in_dir(&record.source);
-    let head = git.head()?;
-    let commit = git.real_commit(head.commit.clone().ok_or_else(no_commits)?)?;
-    let branch = head.branch.as_ref().and_then(|name| name.strip_prefix(b"refs/heads/"));
-    let label = branch.map_or(commit.short().into(), String::from_utf8_lossy).into_owned();
-    Ok(SourceHead { head, commit, label })
 }
 
 /// Returns the repository at the tree's source, if it is still the one that the tree was created

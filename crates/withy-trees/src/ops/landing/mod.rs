@@ -10,6 +10,7 @@ mod history;
 mod locked_checkout;
 pub(crate) mod objects;
 pub(crate) mod obstacles;
+mod onto;
 mod outcome;
 mod plan;
 mod saved;
@@ -18,9 +19,8 @@ mod work;
 pub(crate) use capture::finished_work;
 pub(crate) use git_trees::{merge_or_ours, take_files};
 pub(crate) use history::{History, Layer};
-pub(crate) use locked_checkout::{
-    LockedCheckout, SourceHead, find_source, lock_source_checkout, source_head,
-};
+pub(crate) use locked_checkout::{LockedCheckout, find_source, lock_source_checkout};
+pub(crate) use onto::Onto;
 pub use outcome::{Applied, Landing, LandingMode};
 pub(crate) use plan::{CommitPlan, Plan, Step, no_commits};
 pub(crate) use saved::{

@@ -2,8 +2,8 @@
 
 use withy_git::{Merge, Oid};
 
-use crate::base::{Code, Error, Result};
-use crate::ops::landing::{History, Layer, SourceHead, merge_or_ours};
+use crate::base::{Code, Error, Flag, Result, hint};
+use crate::ops::landing::{History, Layer, Onto, merge_or_ours};
 use crate::tree::{CARRY_MESSAGE, TREE_BRANCHES};
 
 /// The git trees that a sync merges, and a note for the user.
@@ -17,12 +17,8 @@ pub(super) struct Incoming {
 }
 
 impl Incoming {
-    /// Returns `None` if the source has nothing new for the tree, whose HEAD is `tip`.
-    pub(super) fn find(
-        history: &History<'_>,
-        tip: &Oid,
-        head: &SourceHead,
-    ) -> Result<Option<Self>> {
+    /// Returns `None` if `head` has nothing new for the tree, whose HEAD is `tip`.
+    pub(super) fn find(history: &History<'_>, tip: &Oid, head: &Onto) -> Result<Option<Self>> {
         let git = history.git;
         let start = &history.base.start;
         let source = &head.commit;
@@ -34,7 +30,10 @@ impl Incoming {
                 Code::Unrelated,
                 format!("it has no history in common with {}", head.label),
             )
-            .hint("switch the source to the branch that the work is for")
+            .hint(hint![
+                "name the branch that the work is meant for with ",
+                Flag::Onto.value("BRANCH")
+            ])
         };
         let fork = git.merge_base(source, tip)?.ok_or_else(unrelated)?;
         let common = git.merge_base(source, start)?.ok_or_else(unrelated)?;
@@ -48,38 +47,37 @@ impl Incoming {
             let theirs = history.with_carried(source)?;
             let shared = if fork == *source { theirs.clone() } else { history.origin(source)? };
             (theirs, shared, None)
-        } else if is_private(history, source)? {
-            // These commits stay in the base, so that no apply lands them.
+        } else {
+            // What only the former base has stays in the base, so that nothing lands it.
             let kept = without_own_commits(history, source)?;
-            if is_behind && kept == history.base.files {
+            let is_new_target = head.target.is_some() && head.target != history.record.target;
+            if is_behind && kept == history.base.files && !is_new_target {
                 return Ok(None);
             }
+            let note = is_on_users_branch(history, source)?.then(|| {
+                format!(
+                    "{} lacks the former base {}; what only that has stays in the tree's files, \
+                     but does not count as its work",
+                    head.label,
+                    start.short()
+                )
+            });
             let onto = |commit| history.carry(&common, &kept, commit);
-            (onto(source)?, onto(&fork)?, None)
-        } else if is_behind {
-            return Ok(None);
-        } else {
-            let note = format!(
-                "{} lacks the former base {}, so what that had of its own now counts as the \
-                 tree's work",
-                head.label,
-                start.short()
-            );
-            (history.with_carried(source)?, history.with_carried(&fork)?, Some(note))
+            (onto(source)?, onto(&fork)?, note)
         };
         let landed = history.landed(&shared, Layer::Committed(&theirs))?;
         Ok(Some(Self { theirs, shared, landed, note }))
     }
 }
 
-/// Returns whether the base has commits that are not meant for the source: ones that it has undone
-/// or dropped, or another tree's, which may hold carried changes.
-fn is_private(history: &History<'_>, source: &Oid) -> Result<bool> {
+/// Returns whether the base is on one of the user's branches, rather than made of commits that they
+/// have dropped, or of another tree's.
+fn is_on_users_branch(history: &History<'_>, source: &Oid) -> Result<bool> {
     let git = history.git;
     let start = &history.base.start;
     let of_trees = TREE_BRANCHES.into_iter().chain(history.record.branch.as_deref());
-    Ok(!git.is_on_a_branch(start, &of_trees.collect::<Vec<_>>())?
-        || git.find_commit(source, start, CARRY_MESSAGE)?.is_some())
+    Ok(git.is_on_a_branch(start, &of_trees.collect::<Vec<_>>())?
+        && git.find_commit(source, start, CARRY_MESSAGE)?.is_none())
 }
 
 /// Returns the files of the base, minus the tree's own applies that the source has dropped. Those

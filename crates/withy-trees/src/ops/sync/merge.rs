@@ -1,4 +1,4 @@
-//! Merging the source's HEAD into a tree: a landing in the opposite direction.
+//! Merging a tree's target into it: a landing in the opposite direction.
 //!
 //! Everything is first planned among git objects, and the files are switched as in an apply. A
 //! crash up to that point is rolled back. Then the journal records the decision, and HEAD, the
@@ -13,11 +13,11 @@ use super::plan::{OnConflict, SyncPlan, TreeContents, plan_sync, tree_contents};
 use crate::base::{Code, Context, Error, ErrorKind, Lease, Result, crash, journal};
 use crate::isolation::private;
 use crate::ops::landing::{
-    LockedCheckout, Plan, load_landings, objects, release_landing, release_unrecorded,
+    LockedCheckout, Onto, Plan, load_landings, objects, release_landing, release_unrecorded,
     save_both_sides, swap_for,
 };
-use crate::ops::open_merge;
 use crate::ops::swap::{Side, Skipped};
+use crate::ops::{landed, open_merge};
 use crate::snapshot::{self, Ignored, Reason};
 use crate::tree::{self, Base, Conflict, Owned};
 
@@ -25,6 +25,8 @@ use crate::tree::{self, Base, Conflict, Owned};
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Synced {
+    /// The name of the branch or commit that it was synced with.
+    pub onto: String,
     /// The snapshot of the tree before the sync, or `None` if there was nothing to merge.
     pub snapshot: Option<Id>,
     /// How the tree's files have changed.
@@ -35,27 +37,58 @@ pub struct Synced {
     pub notes: Vec<String>,
 }
 
-/// Merges the source's current HEAD into a tree, and makes that its base.
+/// Merges `onto`, or else the tip of its target, into a tree, and makes that its base. A branch also
+/// becomes its target.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-pub(crate) fn merge_source(cx: &Context, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
-    let name = cx.record(lease.id())?.name;
+pub(crate) fn merge_target(
+    cx: &Context,
+    lease: &Lease,
+    onto: Option<&str>,
+    on_conflict: OnConflict,
+) -> Result<Synced> {
+    let record = cx.record(lease.id())?;
     let sync = || match open_merge::refresh_merge(cx, lease)? {
-        Some(open) => Ok(Synced { conflicts: Some(open.conflicts), ..Synced::default() }),
-        None => begin_sync(cx, lease, on_conflict),
+        Some(_) if onto.is_some() && onto != record.target.as_deref() => {
+            Err(Error::refused(Code::TreeBusy, "the merge of its last sync is still open")
+                .hint("conclude or abort that first"))
+        }
+        Some(open) => {
+            let onto = record.target.as_deref().unwrap_or(record.base.short()).into();
+            Ok(Synced { onto, conflicts: Some(open.conflicts), ..Synced::default() })
+        }
+        None => begin_sync(cx, lease, onto, on_conflict),
     };
-    sync().map_err(|error: Error| error.during(format_args!("{name} was not synced")))
+    sync().map_err(|error: Error| error.during(format_args!("{} was not synced", record.name)))
 }
 
-fn begin_sync(cx: &Context, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
+fn begin_sync(
+    cx: &Context,
+    lease: &Lease,
+    onto: Option<&str>,
+    on_conflict: OnConflict,
+) -> Result<Synced> {
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let record = &owned.record;
     let (locked, local, landings) = prepare_sync(cx, lease, &owned)?;
-    let Some(draft) = plan_sync(&cx.home, record, &locked, &local, &landings, on_conflict)? else {
-        return Ok(Synced::default());
+    let onto = match onto {
+        Some(revision) => Onto::named(&locked.git, record, revision)?,
+        None => Onto::target(&locked.git, record)?,
     };
-    let synced = perform_sync(cx, lease, &owned, &locked, &local, draft, Reason::Sync)?;
-    private::show_branch_to_parent(cx, record);
-    Ok(synced)
+    let mut synced = Synced::default();
+    if let Some(draft) =
+        plan_sync(&cx.home, record, &locked, &local, &landings, &onto, on_conflict)?
+    {
+        if draft.sync.plan.working.after == draft.sync.plan.result {
+            // No change will be left by which to find the commit that its work has landed as.
+            landed::has_landed(cx, record)?;
+        }
+        synced = perform_sync(cx, lease, &owned, &locked, &local, draft, Reason::Sync)?;
+        private::show_branch_to_parent(cx, record);
+    }
+    if let Some(target) = onto.target.filter(|target| Some(target) != record.target.as_ref()) {
+        cx.store.transaction(|| cx.store.set_target(&record.id, &target))?;
+    }
+    Ok(Synced { onto: onto.label, ..synced })
 }
 
 /// Returns the tree's checkout, its current state, and its earlier landings.
@@ -135,6 +168,7 @@ pub(super) fn perform_sync(
 
     let working = &sync.plan.working;
     Ok(Synced {
+        onto: String::new(),
         snapshot: Some(snapshot.id),
         files: locked.git.uncancellable().diffstat(&working.before, &working.after)?,
         conflicts: sync.base_state.merge.map(|merge| merge.conflicts),

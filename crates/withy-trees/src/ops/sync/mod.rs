@@ -1,4 +1,4 @@
-//! Bringing a tree up to date: with its source (`merge`), or with its `mirror` on another machine,
+//! Bringing a tree up to date: with its target (`merge`), or with its `mirror` on another machine,
 //! whose commits travel as a `bundle`.
 
 mod bundle;
@@ -12,7 +12,7 @@ pub use bundle::Bundle;
 pub(crate) use bundle::{read_bundle, write_bundle};
 pub(crate) use intent::SyncIntent;
 pub use merge::Synced;
-pub(crate) use merge::{merge_source, recover};
+pub(crate) use merge::{merge_target, recover};
 pub use mirror::TreeRevision;
 pub(crate) use mirror::{commit_of, diff_of, mirror, require_mirrorable, revision, save_revision};
 pub use plan::OnConflict;

@@ -11,7 +11,7 @@ use crate::base::{Code, Error, Home, IoContext, Result};
 use crate::inspect;
 use crate::ops::checkpoint::{MESSAGE, head_move_blocker, staged_loss};
 use crate::ops::landing::obstacles::{self, WriteTo};
-use crate::ops::landing::{History, LockedCheckout, Plan, Step, source_head};
+use crate::ops::landing::{History, LockedCheckout, Onto, Plan, Step};
 use crate::tree::{self, Base, BaseState, Conflict, OpenMerge, Owned, Resolution};
 
 /// The current state of the tree.
@@ -55,7 +55,7 @@ struct Outcome {
     stages: Option<Vec<Stage>>,
 }
 
-/// What a sync does if the tree's work conflicts with the source's.
+/// What a sync does if the tree's work conflicts with what it merges.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnConflict {
     Refuse,
@@ -80,7 +80,7 @@ pub(super) fn tree_contents(
     Ok(TreeContents { head: inspection.status.head, index, working, loss })
 }
 
-/// Plans a sync. Returns `None` if the source has nothing that the tree's base lacks.
+/// Plans a sync. Returns `None` if `head` has nothing that the tree's base lacks.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn plan_sync(
     home: &Home,
@@ -88,17 +88,17 @@ pub(super) fn plan_sync(
     locked: &LockedCheckout,
     local: &TreeContents,
     landings: &[Plan],
+    head: &Onto,
     on_conflict: OnConflict,
 ) -> Result<Option<SyncPlan>> {
     let git = &locked.git;
     let tip = local.head.commit.as_ref();
     let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
-    let head = source_head(git, record)?;
     let base = Base::read(git, &record.base)?;
 
     let source = &head.head;
     let history = History { home, git, record, base, tip: Some(tip), landings, source };
-    let Some(Incoming { theirs, shared, landed, note }) = Incoming::find(&history, tip, &head)?
+    let Some(Incoming { theirs, shared, landed, note }) = Incoming::find(&history, tip, head)?
     else {
         return Ok(None);
     };
@@ -106,7 +106,7 @@ pub(super) fn plan_sync(
     let message = format!("Merge {} into {}", head.label, record.name);
     let identity = tree::identity(git)?;
     let planner = SyncPlanner { git, local, tip, base, theirs, shared, landed, message, identity };
-    let outcome = planner.merge(record, on_conflict)?;
+    let outcome = planner.merge(record, &head.label, on_conflict)?;
     planner.into_plan(record, locked, outcome, Vec::from_iter(note)).map(Some)
 }
 
@@ -139,14 +139,14 @@ impl TreeContents {
 }
 
 impl SyncPlanner<'_> {
-    fn merge(&self, record: &TreeRecord, on_conflict: OnConflict) -> Result<Outcome> {
+    fn merge(&self, record: &TreeRecord, label: &str, on_conflict: OnConflict) -> Result<Outcome> {
         let (working, stages) =
             match self.git.merge_trees(&self.landed, &self.local.working, &self.theirs)? {
                 Merge::Clean(working) => (working, None),
                 Merge::Conflicts(paths) if on_conflict == OnConflict::Refuse => {
                     return Err(Error::refused(
                         Code::Conflict,
-                        "its work conflicts with the source's in",
+                        format!("its work conflicts with {label} in"),
                     )
                     .listing(paths));
                 }

@@ -1,6 +1,6 @@
-//! Trial merges: which trees conflict with their source's HEAD, and with one another.
+//! Trial merges: which trees conflict with their target, and with one another.
 //!
-//! The work of each tree is merged onto that HEAD as `apply --commit` would merge it. Two trees
+//! The work of each tree is merged onto its tip as `apply --commit` would merge it. Two trees
 //! conflict if those two results do, which makes their bases irrelevant. All objects go to a
 //! scratch directory, so nothing is left in a repository.
 //!
@@ -10,14 +10,13 @@
 mod changed_paths;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
 
 use rayon::prelude::*;
 use withy_git::{FileStat, Git, Merge, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use super::landing::{History, Layer, Plan, SourceHead, objects, source_head};
+use super::landing::{History, Layer, Onto, Plan, objects};
 use crate::base::{Context, Home, Result};
 use crate::inspect::{self, Diff, Objects};
 use crate::isolation::private;
@@ -33,9 +32,11 @@ const MERGES_PER_CALL: usize = 256;
 pub struct TrialMerge {
     /// The tree's changes from its base.
     pub files: Vec<FileStat>,
-    /// Whether it has work that the source's HEAD lacks.
+    /// The name of the branch or commit that it was merged with.
+    pub onto: Option<String>,
+    /// Whether it has work that this lacks.
     pub has_new_work: bool,
-    /// The files in which it conflicts with that HEAD, if it does.
+    /// The files in which it conflicts with that, if it does.
     pub with_source: Option<Vec<Bytes>>,
     /// The trees that it conflicts with, each with the conflicting files.
     pub with_trees: BTreeMap<Id, Vec<Bytes>>,
@@ -53,7 +54,7 @@ struct Change {
 /// One tree, prepared for comparison with the others.
 struct Candidate {
     result: TrialMerge,
-    /// Its work that the source's HEAD lacks: on its own base, and on that HEAD if it merges
+    /// Its work that its target lacks: on its own base, and on the target if it merges
     /// cleanly.
     own: Change,
     on_head: Option<Change>,
@@ -78,7 +79,7 @@ pub(crate) enum Landed {
     },
 }
 
-/// Trial-merges each of `trees` with its source and with the others of its repository,
+/// Trial-merges each of `trees` with its target and with the others of its repository,
 /// including uncommitted work.
 #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
 pub(crate) fn try_all_trees(
@@ -116,12 +117,13 @@ fn trial_merge_in(
 ) -> Result<Vec<Result<TrialMerge>>> {
     let private = subjects.iter().map(|(_, tree, _)| private::objects_dir(home, &tree.id));
     let git = &private.fold(git.clone(), Git::borrowing);
-    let mut heads: HashMap<&Path, _> = HashMap::new();
+    let mut targets = HashMap::new();
     for (_, tree, _) in subjects {
-        heads.entry(&tree.source).or_insert_with(|| source_head(git, tree));
+        let key = (&tree.source, &tree.target);
+        targets.entry(key).or_insert_with(|| Onto::target_or_main(git, tree));
     }
     let examine = |(_, tree, landed): &Subject<'_>| {
-        let head = || heads[tree.source.as_path()].clone();
+        let head = || targets[&(&tree.source, &tree.target)].clone();
         match landed.as_ref().map_err(Clone::clone)? {
             Landed::Landings(landings) => {
                 Candidate::new(home, git, &Owned::usable((*tree).clone())?, &head()?, landings)
@@ -132,7 +134,7 @@ fn trial_merge_in(
                     has_new_work: *is_undone,
                     ..TrialMerge::default()
                 };
-                Candidate::direct(home, git, tree, &head()?.commit, result)
+                Candidate::direct(home, git, tree, &Onto::source_head(git, tree)?.commit, result)
             }
         }
     };
@@ -148,6 +150,11 @@ fn trial_merge_in(
     let mut overlapping = Vec::new();
     for (position, &(a, one)) in found.iter().enumerate() {
         for &(b, other) in &found[position + 1..] {
+            // Work for different branches never meets.
+            if one.result.onto.as_ref().zip(other.result.onto.as_ref()).is_some_and(|(a, b)| a != b)
+            {
+                continue;
+            }
             let (ours, theirs) = one.against(other);
             if ours.to == theirs.to && ours.from == theirs.from && ours.from != ours.to {
                 if one.is_whole && other.is_whole {
@@ -213,13 +220,7 @@ fn try_all<'a>(
 }
 
 impl Candidate {
-    fn new(
-        home: &Home,
-        git: &Git,
-        owned: &Owned,
-        head: &SourceHead,
-        landings: &[Plan],
-    ) -> Result<Self> {
+    fn new(home: &Home, git: &Git, owned: &Owned, head: &Onto, landings: &[Plan]) -> Result<Self> {
         let work = inspect::capture(home, owned, git, Objects::Repository)?;
         let git = &git.in_dir(&owned.record.source).past_stand_in();
         let record = &owned.record;
@@ -230,8 +231,12 @@ impl Candidate {
         let onto = history.with_carried(&head.commit)?;
         let landed = history.landed(&history.origin(&head.commit)?, Layer::Committed(&onto))?;
         let own = Change::new(git, landed, work.result.clone())?;
-        let mut result =
-            TrialMerge { files: work.stat()?, has_new_work: true, ..TrialMerge::default() };
+        let mut result = TrialMerge {
+            files: work.stat()?,
+            onto: Some(head.label.clone()),
+            has_new_work: true,
+            ..TrialMerge::default()
+        };
         let is_whole = work.too_large.is_empty();
         let on_head = match git.merge_trees(&own.from, &onto, &own.to)? {
             Merge::Clean(merged) => {

@@ -137,6 +137,7 @@ fn field(flag: Flag) -> Option<&'static str> {
         Flag::NoCheck => "no_check",
         Flag::NoFence => "no_fence",
         Flag::NoSetup => "no_setup",
+        Flag::Onto => "onto",
         Flag::Remote => "remote",
         Flag::Replace => "replace",
         Flag::Snapshot => "snapshot",

@@ -24,7 +24,7 @@ pub(super) fn add(api: &mut Api) {
         |call, body: ApplyBody| call.service.apply(&call.tree()?, &body.request()),
     );
     api.post("/trees/{name}/undo", "Undo the last apply", undo);
-    api.post("/trees/{name}/sync", "Merge the source's HEAD into a tree", sync);
+    api.post("/trees/{name}/sync", "Merge a tree's target into it", sync);
     api.post(
         "/trees/{name}/pr",
         "Push a tree's work, and open or update its pull request",
@@ -97,6 +97,8 @@ enum Mode {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct SyncBody {
+    /// The revision to merge, if not the tree's target. A branch becomes its target.
+    onto: Option<String>,
     /// Leave conflicts in the files, rather than to the agent.
     by_hand: bool,
     /// Extra instructions for the agent, if there are conflicts.
@@ -148,8 +150,8 @@ fn undo(call: &Call, UndoBody { expect }: UndoBody) -> Result<ApplyResponse> {
     call.service.undo(&call.tree()?, &UndoRequest { expected: expect })
 }
 
-fn sync(call: &Call, SyncBody { by_hand, message }: SyncBody) -> Result<SyncReport> {
-    call.service.sync(&call.tree()?, &SyncRequest { by_hand, advice: message })
+fn sync(call: &Call, SyncBody { onto, by_hand, message }: SyncBody) -> Result<SyncReport> {
+    call.service.sync(&call.tree()?, &SyncRequest { onto, by_hand, advice: message })
 }
 
 fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest>> {

@@ -9,7 +9,7 @@ use withy_jobs::{
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Expected, Fingerprint, Notes, Preview, format_paths};
 
-use super::{Api, Call, NoInput, Noted};
+use super::{Api, Call, NoInput, Noted, Outcome, each};
 use crate::json::{Exported, Refusal};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
@@ -40,6 +40,11 @@ pub(super) fn add(api: &mut Api) {
         "/trees/{name}/discard",
         "Remove a tree and its branch, restorably",
         |call, how: RemoveBody| remove(call, how, true),
+    );
+    api.post(
+        "/landed/remove",
+        "Remove the trees that have landed, with their branches",
+        remove_landed,
     );
     api.post("/trees/{name}/restore", "Bring a tree back, rewind it, or fork it", restore);
     api.post("/trees/{name}/export", "Write a snapshot to a directory", export);
@@ -86,6 +91,13 @@ struct RemoveBody {
     force: bool,
     /// The fingerprint of its removal.
     expect: Expected,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct RemoveLandedBody {
+    /// A directory in the repository; by default the server's own.
+    repo: String,
 }
 
 /// The preview of a removal, with an error if it would be refused.
@@ -172,11 +184,17 @@ fn remove(call: &Call, body: RemoveBody, discard: bool) -> Result<RemoveResponse
     let accept = |_: &Error| true;
     let request = RemoveRequest {
         discard,
+        only_if_landed: false,
         drop_ignored: body.drop_ignored,
         force: body.force.then_some(&accept),
         expected: body.expect,
     };
     call.service.remove(&call.tree()?, &request)
+}
+
+fn remove_landed(call: &Call, body: RemoveLandedBody) -> Result<Vec<Outcome<RemoveResponse>>> {
+    let trees = call.service.landed_trees(Some(&call.path(&body.repo)))?;
+    each(&trees, |tree| call.service.remove(tree, &RemoveRequest::landed()))
 }
 
 fn restore(call: &Call, body: RestoreBody) -> Result<Noted> {

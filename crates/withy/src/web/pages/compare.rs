@@ -78,7 +78,7 @@ fn summary(one: &Compared, all: &[&Compared]) -> Markup {
             header {
                 span.rank.best[one.landing.is_some()] { (one.rank) }
                 a.row.grow.clip href={ "/trees/" (entry.id) } { (entry.name) }
-                @if one.landed { span.tag { "landed" } } @else if one.landing.is_some() && all.len() > 1 { span.tag { "suggested" } }
+                @if entry.landed { span.tag { "landed" } } @else if one.landing.is_some() && all.len() > 1 { span.tag { "suggested" } }
                 (apply_button(entry))
             }
             dl.facts {
@@ -108,7 +108,7 @@ fn predicted_conflicts(one: &Compared, all: &[&Compared]) -> Markup {
     html! {
         @if let Some(paths) = &one.source_conflicts {
             div.banner {
-                p { "Conflicts with the source in " (format_paths(paths)) }
+                p { "Conflicts with " (one.onto.as_deref().unwrap_or("the source")) " in " (format_paths(paths)) }
                 (action(format_args!("/trees/{}/sync", one.entry.id), "Sync").done("Sync: {outcome}."))
             }
         }

@@ -40,6 +40,7 @@ pub(super) fn changes(entry: &Entry) -> Markup {
             _ if matches!(entry.tree, TreeState::Ready | TreeState::Direct) => span.muted { "unknown" },
             _ => (tree(entry.tree)),
         }
+        @if let Some(commit) = &entry.landed_as { " " span.tag title={ "As the commit " (commit) } { "landed" } }
     }
 }
 

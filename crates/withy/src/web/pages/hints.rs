@@ -72,7 +72,7 @@ impl Wording for Buttons {
             (Verb::Snapshot, []) => format!("“Take a snapshot” on {}", tab("Snapshots")),
             (Verb::Snapshots, []) => tab("Snapshots"),
             (Verb::Stop, []) => button("Stop"),
-            (Verb::Sync, []) => button("Sync with the source"),
+            (Verb::Sync, []) => button("Sync with its target"),
             (Verb::Wait, []) => format!("{} to wait for it,", tab("Activity")),
             _ => return None,
         })

@@ -44,6 +44,7 @@ pub(super) fn frame(call: &Call, entry: &Entry, current: &str, content: Markup) 
                 }
                 dl.facts {
                     @if let Some(job) = job { div { dt { "Status" } dd { (facts::status(job.status)) } } }
+                    @if let Some(target) = &entry.target { div { dt { "Target" } dd { code { (target) } } } }
                     div { dt { "Changes" } dd { (facts::changes(entry)) } }
                     div { dt { "Check" } dd { (facts::check(entry)) } }
                 }
@@ -102,7 +103,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
                     @if entry.held { (act("release", "Release").done("It is no longer held.")) }
                     @else { (act("hold", "Hold").done("Held: gc and close leave it alone.")) }
                     @if is_ready && !is_busy {
-                        (act("sync", "Sync with the source").done("Sync: {outcome}."))
+                        (act("sync", "Sync with its target").done("Sync: {outcome}."))
                         (dialog_button(format_args!("/parts/pr/{id}"), "Push, and open a pull request…", ""))
                     }
                     @if !is_busy && !entry.tree.is_gone() { (dialog_button(format_args!("/parts/remove/{id}"), "Remove, and keep the branch…", "")) }

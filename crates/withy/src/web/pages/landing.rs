@@ -25,7 +25,7 @@ pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
             @if has_failed_check(&entry) { (switch("Apply it although its check has failed", "anyway", false)) }
             (dialog_footer(html! { button.primary { "Apply" } }))
         }
-        div.for-conflicts { (action(format_args!("/trees/{}/sync", entry.id), "Sync with the source").done("Sync: {outcome}.")) }
+        div.for-conflicts { (action(format_args!("/trees/{}/sync", entry.id), "Sync with its target").done("Sync: {outcome}.")) }
     })
 }
 

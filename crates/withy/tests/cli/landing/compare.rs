@@ -79,7 +79,7 @@ fn conflicts_are_predicted_across_bases_and_nothing_is_touched() {
     stale !source !last #6 sync
     ");
     assert_eq!(state(), before);
-    world.withy("compare stale last").ok().says("stale: conflicts with the source in src/lib.txt");
+    world.withy("compare stale last").ok().says("stale: conflicts with main in src/lib.txt");
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod apply_files;
 mod checkpoint;
 mod close;
 mod compare;
+mod landed;
 mod pr;
 mod sync;
+mod target;
 mod undo;

@@ -69,6 +69,18 @@ fn slow_a_request_is_opened_once_and_then_updated() {
 }
 
 #[test]
+fn slow_a_request_goes_into_the_target_whatever_is_checked_out() {
+    let (world, forge) = published("github");
+    world.tree("fix", "echo fix > fix");
+    world.sh("git switch -qc feature; git commit -q --allow-empty -m unfinished");
+    world.tree("part", "echo part > part");
+    world.withy("pr part").exits(3).says("origin does not have its target, the branch feature");
+    world.sh("git push -q origin feature; withy pr fix; git switch -q main; withy pr part");
+    let bases: Vec<_> = forge.requests().iter().map(|request| request["base"].clone()).collect();
+    assert_eq!(bases, ["main", "feature"]);
+}
+
+#[test]
 fn nothing_private_is_published() {
     let (world, forge) = published("github");
     world.sh(

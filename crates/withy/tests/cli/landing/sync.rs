@@ -96,16 +96,17 @@ fn a_sparse_tree_stays_sparse_and_a_foreign_base_is_pointed_out() {
         "git switch -qc side; echo side > side; git add .; git commit -qm side; git switch -q main",
     );
     commit(&world, "mkdir docs; echo old > docs/page");
-    world.sh("withy new sparse --sparse src; withy new other --base side");
+    world.sh("withy new sparse --sparse src; withy new other --base side~0");
     commit(&world, "echo new > docs/page; echo new > src/lib.txt");
-    world.withy("sync sparse other").ok().says("now counts as the tree's work");
+    world.withy("sync sparse other").ok().says("does not count as its work");
     assert_eq!(
         world.sh_in_tree("sparse", "ls; cat src/lib.txt; git status --short"),
         "README.md\nsrc\nnew"
     );
     assert_eq!(world.sh("git rev-parse withy/sparse"), world.sh("git rev-parse main"));
     assert_stands(&world, "sparse", "main", "");
-    assert_stands(&world, "other", "main", "side");
+    assert_eq!(changed(&world, "other"), "");
+    assert_eq!(world.sh_in_tree("other", "cat side docs/page"), "side\nnew");
 }
 
 #[test]

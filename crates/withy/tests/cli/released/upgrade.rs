@@ -6,7 +6,10 @@ use crate::world::World;
 
 const FIRST_FORMAT: &str = include_str!("../../../../withy-store/src/migrations/1.sql");
 const COPY: &str = "
-    INSERT INTO trees SELECT * FROM new.trees;
+    INSERT INTO trees
+    SELECT id, name, repo, source, path, branch, base, state, proof, removal, for_job, held, carried,
+           no_setup, port, created_at, used_at
+    FROM new.trees;
     INSERT INTO jobs
     SELECT id, convoy, parent, json_remove(spec, '$.is_direct', '$.baseline', '$.check', '$.fixes'),
            status, stopping, mark, session,
@@ -65,6 +68,23 @@ fn slow_jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
     world.withy("retry command").exits(2).says("has no saved launch settings");
     world.sh("withy check command -- grep new README.md; withy apply command; withy doctor");
     assert_eq!(world.source_status(), " M README.md");
+}
+
+#[test]
+fn slow_older_trees_get_the_branch_that_their_base_was_on() {
+    let world = World::new();
+    world.sh("git switch -qc feature; git commit -q --allow-empty -m feature
+              withy new here; withy new named --base main; withy new gone; withy rm gone
+              withy new stacked --base withy/named; withy new commit --base main~0
+              export GIT_COMMITTER_DATE='2099-01-01 00:00'
+              git commit -q --allow-empty -m later; git switch -qc other main");
+    let targets = || world.withy("ls --all --json").ok().column("/target");
+    downgrade(&world);
+    // A repository that is away for now gets its turn later.
+    world.sh("cd ..; mv app away; withy ls; mv away app");
+    assert_eq!(targets(), "feature main feature main main");
+    world.sh("git reflog expire --expire=all --all");
+    assert_eq!(targets(), "feature main feature main main");
 }
 
 #[test]
