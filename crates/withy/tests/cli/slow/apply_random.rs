@@ -199,7 +199,7 @@ impl Model {
     }
 
     fn sync(&mut self, index: usize) {
-        let run = self.world.withy(&format!("sync {}", self.trees[index].name));
+        let run = self.world.withy(&format!("sync {} --onto HEAD", self.trees[index].name));
         println!("withy sync {}: {:?}", self.trees[index].name, run.code);
         if run.code != Some(0) {
             let (tree, committed) = (&self.trees[index], self.slots_of("= HEAD"));
