@@ -23,7 +23,7 @@ use crate::ops::remove::trash::empty_trash_of;
 use crate::ops::remove::{self, RemoveOptions, remove_for};
 use crate::provision::spare::expire_spares;
 use crate::snapshot::{self, Ignored, Inventory, Reason, Snapshot, SnapshotIntent};
-use crate::tree::{self, Owned};
+use crate::tree;
 use expiry::{Kept, partition_expired};
 use sweep::sweep_objects;
 
