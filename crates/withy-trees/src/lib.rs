@@ -46,7 +46,7 @@ pub use ops::adopt::AdoptRequest;
 pub use ops::checkpoint::Checkpoint;
 pub use ops::create::{Created, NewTree, Notes, RepoLayout, SetUp};
 pub use ops::direct::{AcceptedLoss, EndedTurn, Unsaved};
-pub use ops::landing::{Applied, Landing, LandingMode, Work};
+pub use ops::landing::{Applied, Draft, HookFiles, Landing, LandingMode, MAX_HOOK_RUNS, Work};
 pub use ops::push::{Destination, Proposal};
 pub use ops::remove::{RemoveOptions, Removed};
 pub use ops::restore::{Exported, Restored};

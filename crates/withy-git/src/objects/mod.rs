@@ -4,6 +4,7 @@ pub(crate) mod blob_id;
 pub(crate) mod blobs;
 mod borrower;
 mod bundle;
+pub(crate) mod commits;
 mod holder;
 pub(crate) mod keep;
 mod pack;

@@ -1,6 +1,7 @@
 //! Creating worktrees, and detecting an unfinished operation in one.
 
 pub(crate) mod checkout;
+pub(crate) mod commit_hooks;
 mod hooks;
 mod paths;
 pub(crate) mod status;

@@ -11,6 +11,7 @@
 //! Uses the layers up to `agent`.
 
 pub(crate) mod gate;
+pub(crate) mod hooks;
 pub(crate) mod import;
 pub(crate) mod plan;
 mod private_git;

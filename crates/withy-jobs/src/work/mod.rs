@@ -10,6 +10,7 @@ pub(crate) mod claude_settings;
 pub(crate) mod claude_worktree;
 pub(crate) mod collected;
 pub(crate) mod comment;
+pub(crate) mod commit;
 pub(crate) mod create;
 pub(crate) mod doctor;
 pub(crate) mod exec;

@@ -9,6 +9,8 @@ pub(crate) mod direct;
 mod disk_use;
 mod fast_status;
 mod fingerprint;
+mod git_trees;
+mod hook_edits;
 mod read_only;
 
 mod staging;
@@ -24,6 +26,8 @@ pub(crate) use disk_use::disk;
 pub use disk_use::{DiskUse, SourceUse};
 pub(crate) use fingerprint::fingerprint_files;
 pub use fingerprint::{Expected, Fingerprint};
+pub(crate) use git_trees::{differing, merge_or_ours, take_files};
+pub(crate) use hook_edits::{keep_hook_edits, record_hook_edits, with_hook_edits};
 pub(crate) use read_only::{disk_use, last_change, links};
 
 pub(crate) use staging::{add_staged, edit_tree, stage_work, too_large_files, too_large_reason};

@@ -9,9 +9,9 @@ use std::collections::HashSet;
 use withy_git::{Git, Head, Merge, Oid};
 use withy_store::TreeRecord;
 
-use super::git_trees::merge_or_ours;
 use super::plan::Plan;
 use crate::base::{Code, Error, Home, Result, Verb, hint};
+use crate::inspect::{differing, merge_or_ours, take_files, with_hook_edits};
 use crate::tree::Base;
 
 /// A tree's base and landings, relative to the source's current HEAD.
@@ -103,6 +103,28 @@ impl History<'_> {
             }
         }
         Ok(landed)
+    }
+
+    /// Returns the base for merging the tree's `result` with the source's files `now`. That is
+    /// `landed`, except in files where the two conflict only because a hook has edited the work.
+    pub(crate) fn past_hook_edits(&self, landed: &Oid, now: &Oid, result: &Oid) -> Result<Oid> {
+        let Self { home, git, record, .. } = *self;
+        let edited_result = with_hook_edits(home, git, record, result)?;
+        let edited = with_hook_edits(home, git, record, landed)?;
+        if edited_result == *result && edited == *landed {
+            return Ok(landed.clone());
+        }
+        let Merge::Conflicts(paths) = git.merge_trees(landed, now, result)? else {
+            return Ok(landed.clone());
+        };
+        // The tree's later version replaces the edited one, and the hook will see it again.
+        let base = take_files(home, git, landed, &edited, |path| paths.contains(path))?;
+        // The work may also have arrived by a pull request, of which no landing knows.
+        let lacking = match git.merge_trees(landed, now, &edited_result)? {
+            Merge::Clean(whole) => differing(git, now, &whole)?,
+            Merge::Conflicts(paths) => paths.into_iter().collect(),
+        };
+        take_files(home, git, &base, result, |path| paths.contains(path) && !lacking.contains(path))
     }
 
     /// Returns the files of the source's `commit`, plus the tree's carried changes.

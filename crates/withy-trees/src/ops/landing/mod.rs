@@ -5,8 +5,9 @@
 //! change. So a refusal changes nothing, and a crash can go either way.
 
 mod capture;
-mod git_trees;
+mod drafts;
 mod history;
+pub(crate) mod hook_files;
 mod locked_checkout;
 pub(crate) mod objects;
 pub(crate) mod obstacles;
@@ -16,9 +17,12 @@ mod plan;
 mod saved;
 mod work;
 
+pub(crate) use crate::inspect::{merge_or_ours, take_files};
 pub(crate) use capture::finished_work;
-pub(crate) use git_trees::{merge_or_ours, take_files};
+pub use drafts::Draft;
+pub(crate) use drafts::drafts;
 pub(crate) use history::{History, Layer};
+pub use hook_files::{HookFiles, MAX_HOOK_RUNS};
 pub(crate) use locked_checkout::{LockedCheckout, find_source, lock_source_checkout};
 pub(crate) use onto::Onto;
 pub use outcome::{Applied, Landing, LandingMode};

@@ -3,12 +3,11 @@
 use withy_git::{Head, Oid};
 
 use super::capture::finished_work;
-use super::git_trees::take_files;
 use super::history::{History, Layer};
 use super::plan::no_commits;
 use super::saved::load_landings;
 use crate::base::{Context, Lease, Result};
-use crate::inspect::Expected;
+use crate::inspect::{Expected, take_files};
 use crate::ops::open_merge;
 use crate::tree::{Base, Owned};
 
@@ -20,6 +19,8 @@ pub struct Work {
     pub from: Oid,
     /// The tree's files, as `diff` shows them.
     pub to: Oid,
+    /// Like `from`, but never with a hook's edits of that work.
+    pub(crate) landed: Oid,
     /// The tree's files without any of its work.
     pub(crate) origin: Oid,
     /// The tree's HEAD.
@@ -42,11 +43,13 @@ pub(crate) fn work(cx: &Context, lease: &Lease, onto: &Head) -> Result<Work> {
     let tip = diff.head.as_ref();
     let history = History { home: &cx.home, git, record, base, tip, landings, source: onto };
     let origin = history.origin(commit)?;
-    let from = history.landed(&origin, Layer::Committed(&git.tree_of(commit)?))?;
+    let now = git.tree_of(commit)?;
+    let landed = history.landed(&origin, Layer::Committed(&now))?;
     let mut to = diff.result.clone();
     if !diff.too_large.is_empty() {
         // Such a file may have landed while it was small. Do not delete it.
-        to = take_files(&cx.home, git, &to, &from, |path| diff.too_large.contains(path))?;
+        to = take_files(&cx.home, git, &to, &landed, |path| diff.too_large.contains(path))?;
     }
-    Ok(Work { from, to, origin, tip: diff.head.clone(), notes: diff.notes.clone() })
+    let from = history.past_hook_edits(&landed, &now, &to)?;
+    Ok(Work { from, to, landed, origin, tip: diff.head.clone(), notes: diff.notes.clone() })
 }

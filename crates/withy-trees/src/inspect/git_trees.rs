@@ -1,10 +1,12 @@
 //! Combining git trees, file by file.
 
+use std::collections::BTreeSet;
+
 use withy_git::{Git, Merge, Oid};
 use withy_os::raw::Bytes;
 
+use super::staging::edit_tree;
 use crate::base::{Home, Result};
-use crate::inspect::edit_tree;
 
 /// Like [`Git::merge_trees`], but resolves a conflicting file in favour of `ours`. Conflicts that
 /// involve a renamed file may remain.
@@ -36,4 +38,9 @@ pub(crate) fn take_files(
     let scratch = home.scratch()?;
     let edits = taken.map(|change| (&change.path, &change.after));
     edit_tree(&git.with_index(&scratch.join("index")), into, edits)
+}
+
+/// Returns the paths at which two git trees differ.
+pub(crate) fn differing(git: &Git, one: &Oid, other: &Oid) -> Result<BTreeSet<Bytes>> {
+    Ok(git.changes(one, other)?.into_iter().map(|change| change.path).collect())
 }
