@@ -42,6 +42,7 @@ pub use refs::files::RefFiles;
 pub use refs::history::Summary;
 pub use refs::list::{RefFilter, RefLines, RefList, RefTarget, is_ref_within};
 pub use refs::loose::LooseRefs;
+pub use refs::messages::Described;
 pub use refs::repair::StashEntry;
 pub use refs::storage::RefFormat;
 pub use settings::{ConfigScope, Setting};

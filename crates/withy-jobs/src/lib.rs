@@ -74,6 +74,7 @@ pub use work::doctor::{Diagnosis, FenceSupport, Program};
 pub use work::group::{Added, Group, Member};
 pub use work::launch::Launched;
 pub use work::launch::plan::{Plan, PlannedRepo, StartPoint};
+pub use work::message::Editor;
 pub use work::pull_request::{Forge, PrRequest, PullOutcome, PullRequest};
 pub use work::restore::RestoreRequest;
 pub use work::sync::{SyncOutcome, SyncReport, SyncRequest};

@@ -45,6 +45,7 @@ pub use maintain::{Closed, PathIssue, Repair};
 pub use ops::adopt::AdoptRequest;
 pub use ops::checkpoint::Checkpoint;
 pub use ops::create::{Created, NewTree, Notes, RepoLayout, SetUp};
+pub use ops::describe::WorkSummary;
 pub use ops::direct::{AcceptedLoss, EndedTurn, Unsaved};
 pub use ops::landing::{Applied, Draft, HookFiles, Landing, LandingMode, MAX_HOOK_RUNS, Work};
 pub use ops::push::{Destination, Proposal};
@@ -58,6 +59,6 @@ pub use provision::spare::{Method, Warmed};
 pub use provision::{Cone, RepositoryFile};
 pub use snapshot::{Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot};
 pub use tree::{
-    BranchTip, Conflict, Found, InRepo, Naming, SETUP_SCRIPT, Source, TreeKind, worktree_path,
+    BranchTip, Conflict, Found, InRepo, Naming, SETUP_SCRIPT, Source, TreeKind, slug, worktree_path,
 };
 pub use withy_git::{FileChange, Oid};

@@ -5,6 +5,7 @@ pub(crate) mod files;
 pub(crate) mod history;
 pub(crate) mod list;
 pub(crate) mod loose;
+pub(crate) mod messages;
 mod remote;
 pub(crate) mod repair;
 pub(crate) mod storage;

@@ -76,6 +76,8 @@ pub struct JobEntry {
     pub convoy: Id,
     /// The task, or the command as one would type it.
     pub task: String,
+    /// What the agent has written to describe its work so far.
+    pub commit_message: Option<String>,
     /// The job that started it.
     pub parent: Option<Id>,
     pub access: Access,
@@ -283,6 +285,7 @@ impl Entry {
                 check: job.spec.check.map(|plan| plan.command),
                 convoy: job.convoy,
                 task: job.spec.order.text(),
+                commit_message: job.commit_message,
                 access: job.spec.access,
                 session: job.session,
                 started_at: job.started_at,

@@ -177,6 +177,8 @@ pub(crate) struct JobResult {
     pub(crate) status: JobStatus,
     pub(crate) ended_at: Timestamp,
     pub(crate) report: Report,
+    #[serde(default)]
+    pub(crate) commit_message: Option<String>,
     pub(crate) has_tree: bool,
     pub(crate) has_survivors: bool,
     pub(crate) check: Option<CheckRun>,

@@ -18,6 +18,7 @@ pub(crate) mod group;
 pub(crate) mod launch;
 mod local_stop;
 pub(crate) mod location;
+pub(crate) mod message;
 pub(crate) mod pull_request;
 pub(crate) mod queue;
 pub(crate) mod recover;

@@ -82,7 +82,7 @@ pub(crate) fn restore(
     let is_rewind = !is_fork && !tree.state.is_gone();
     // The restore itself reports any problem with the snapshot.
     let snapshot = cx.trees.snapshot_to_restore(tree, id, is_fork);
-    let setup = if may_set_up && !is_rewind && snapshot.is_ok_and(|it| it.lacks_files()) {
+    let setup = if may_set_up && !is_rewind && snapshot.as_ref().is_ok_and(|it| it.lacks_files()) {
         plan_setup(cx, &tree.repository(), &mut remarks)?
     } else {
         None
@@ -107,6 +107,9 @@ pub(crate) fn restore(
     };
     request_chores_if_any(cx);
     let mut restored = restored?;
+    if let (Ok(snapshot), false) = (snapshot, is_fork) {
+        cx.store().rewind_commit_message(&tree.id, snapshot.created_at)?;
+    }
     restored.notes.remarks.extend(remarks);
     Ok(restored)
 }

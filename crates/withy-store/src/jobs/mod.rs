@@ -1,6 +1,7 @@
 //! The records of jobs. A job has the id of its tree.
 
 pub(crate) mod approvals;
+mod commit_messages;
 pub(crate) mod convoys;
 mod messages;
 pub(crate) mod queue;
@@ -40,6 +41,8 @@ pub struct JobRecord<Spec, Report> {
     pub mark: Option<Mark>,
     /// The agent's own id for the conversation.
     pub session: Option<String>,
+    /// What the agent has written to describe its work so far.
+    pub commit_message: Option<String>,
     pub report: Option<Report>,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
@@ -109,7 +112,10 @@ impl Store {
         &self,
         id: &Id,
     ) -> Result<Option<JobRecord<S, R>>> {
-        let mut jobs = self.read("SELECT * FROM jobs WHERE id = ?", [id], |row| {
+        let sql = "SELECT *, (SELECT text FROM commit_messages WHERE job = ?1
+                              ORDER BY rowid DESC LIMIT 1) AS commit_message
+                   FROM jobs WHERE id = ?1";
+        let mut jobs = self.read(sql, [id], |row| {
             Ok(JobRecord {
                 id: id.clone(),
                 convoy: row.get::<_, Word<_>>("convoy")?.0,
@@ -122,6 +128,7 @@ impl Store {
                 has_environment: row.get("has_environment")?,
                 mark: row.get::<_, Option<Json<_>>>("mark")?.map(|json| json.0),
                 session: row.get("session")?,
+                commit_message: row.get("commit_message")?,
                 report: row.get::<_, Option<Json<_>>>("report")?.map(|json| json.0),
                 started_at: row.get::<_, Option<Millis>>("started_at")?.map(|time| time.0),
                 ended_at: row.get::<_, Option<Millis>>("ended_at")?.map(|time| time.0),

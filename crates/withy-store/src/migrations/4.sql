@@ -72,6 +72,14 @@ CREATE TABLE copies (
 CREATE INDEX due_copies ON copies (owner) WHERE is_due;
 INSERT INTO copies (owner) SELECT id FROM trees UNION SELECT '';
 
+-- Each commit message that a job has had. The last counts, and a rewind goes back to an earlier one.
+CREATE TABLE commit_messages (
+    job  TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    at   INTEGER NOT NULL,
+    text TEXT
+) STRICT;
+CREATE INDEX commit_messages_by_job ON commit_messages (job);
+
 CREATE TABLE last_copy (
     stamp       INTEGER NOT NULL,
     is_complete INTEGER NOT NULL -- every tree in the home has been found on record
@@ -92,6 +100,8 @@ CREATE TRIGGER trees_delete AFTER DELETE ON trees
 BEGIN UPDATE copies SET is_due = 1 WHERE owner = old.id; END;
 CREATE TRIGGER jobs_insert AFTER INSERT ON jobs
 BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.id; END;
+CREATE TRIGGER commit_messages_insert AFTER INSERT ON commit_messages
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.job; END;
 CREATE TRIGGER messages_insert AFTER INSERT ON messages
 BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.job; END;
 CREATE TRIGGER messages_delete AFTER DELETE ON messages

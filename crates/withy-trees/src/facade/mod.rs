@@ -10,6 +10,7 @@ mod work;
 
 use withy_git::{FileStat, Git, Oid, Repository};
 use withy_os::LogFailure;
+use withy_os::raw::Bytes;
 use withy_store::{Id, Store, TreeRecord, TreeState};
 
 use crate::base::{Context, Error, Home, Lease, Result, Settings, locks};
@@ -19,6 +20,7 @@ use crate::inspect::{
 };
 use crate::isolation::private::{self, KeptWork};
 use crate::maintain::{self, leases};
+use crate::ops::describe::{self, WorkSummary};
 use crate::ops::kind::{Operations, operations};
 use crate::ops::landed;
 use crate::ops::visit::{self, Visit};
@@ -127,6 +129,16 @@ impl Trees {
     /// Like [`Self::diff`], but fails after the inspection timeout.
     pub fn quick_diff(&self, record: &TreeRecord) -> Result<Diff> {
         operations(record).diff(&self.cx.home, &self.cx.git.within(INSPECT_TIMEOUT), record)
+    }
+
+    /// Returns what a tree's commit message is to describe: all its work, or `only` some paths.
+    pub fn summarize(&self, record: &TreeRecord, only: &[Bytes]) -> Result<WorkSummary> {
+        describe::summarize(&self.cx.git, record, &self.diff(record)?, only)
+    }
+
+    /// Returns the last subjects of the history that a tree starts from.
+    pub fn recent_subjects(&self, record: &TreeRecord) -> Result<Vec<String>> {
+        describe::recent_subjects(&self.cx.git, record)
     }
 
     /// Returns whether each of `trees` has changes, inspecting several at a time.

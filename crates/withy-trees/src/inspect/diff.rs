@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 
-use withy_git::{FileChange, FileStat, Git, Oid, Worktree};
+use withy_git::{FileChange, FileStat, Git, Oid, TreeChange, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
@@ -64,6 +64,10 @@ impl Diff {
 
     pub fn stat(&self) -> Result<Vec<FileStat>> {
         Ok(self.git.diffstat(&self.base, &self.result)?)
+    }
+
+    pub(crate) fn changes(&self) -> Result<Vec<TreeChange>> {
+        Ok(self.git.changes(&self.base, &self.result)?)
     }
 
     /// Like [`Self::stat`], but reports a renamed file as one change.

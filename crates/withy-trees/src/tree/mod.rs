@@ -48,8 +48,8 @@ pub(crate) use kept::{
 pub use kind::{TreeKind, worktree_path};
 pub(crate) use kind::{no_tree_error, require_created, worktrees};
 pub(crate) use location::{trees_dir_for, trees_dir_of, trees_root};
-pub use naming::Naming;
-pub(crate) use naming::{live_tree_with_same_name, slug};
+pub(crate) use naming::live_tree_with_same_name;
+pub use naming::{Naming, slug};
 pub(crate) use owned::{Owned, observed_state, own_branch, require_no_quarantine};
 pub(crate) use pins::{base_pin, stat_cache_pin};
 pub(crate) use ports::assign_ports;

@@ -67,7 +67,7 @@ impl Naming {
 }
 
 /// Turns the first significant words of `text` into a valid name.
-pub(crate) fn slug(text: &str) -> Option<String> {
+pub fn slug(text: &str) -> Option<String> {
     let line = text.lines().find(|line| line.contains(char::is_alphanumeric))?.to_lowercase();
     let words = line.split(|c: char| !c.is_alphanumeric());
     let words = words.filter(|word| !word.is_empty() && !STOP_WORDS.contains(word));

@@ -5,7 +5,7 @@ use withy_store::TreeRecord;
 
 use super::Context;
 use super::args::Attempts;
-
+use super::editor::with_message;
 use crate::term::{self, PLAIN, Text, summary};
 
 /// Apply the changes of trees, or of a convoy, to their source checkouts
@@ -23,14 +23,17 @@ pub(super) struct Args {
     /// Merge the tree's history, running your hooks
     #[arg(long, group = "commits")]
     merge: bool,
-    /// The commit message [default: derived from the task]
+    /// The commit message [default: the agent's, or a description of the change]
     #[arg(short, long, value_name = "TEXT", requires = "commits")]
     message: Option<String>,
+    /// Edit each commit message first
+    #[arg(short, long, requires = "commits")]
+    edit: bool,
     /// Apply a tree even if its check has failed
     #[arg(long)]
     anyway: bool,
     /// Undo the last apply, unless its files have changed since
-    #[arg(long, conflicts_with_all = ["commits", "message", "best", "anyway"])]
+    #[arg(long, conflicts_with_all = ["commits", "message", "edit", "best", "anyway"])]
     undo: bool,
 }
 
@@ -62,20 +65,22 @@ fn apply(
     let applied = if args.undo {
         service.undo(tree, &UndoRequest::default())?
     } else {
-        let mode = if args.commit {
-            ApplyMode::Commit(args.message.clone())
-        } else if args.merge {
-            ApplyMode::Merge(args.message.clone())
-        } else {
-            ApplyMode::Uncommitted
-        };
-        let request = ApplyRequest {
-            mode,
-            anyway: args.anyway,
-            warn_if_partial: !is_single,
-            ..ApplyRequest::default()
-        };
-        service.apply(tree, &request)?
+        with_message(context, tree, args.message.clone(), args.edit, |message| {
+            let mode = if args.commit {
+                ApplyMode::Commit(message)
+            } else if args.merge {
+                ApplyMode::Merge(message)
+            } else {
+                ApplyMode::Uncommitted
+            };
+            let request = ApplyRequest {
+                mode,
+                anyway: args.anyway,
+                warn_if_partial: !is_single,
+                ..ApplyRequest::default()
+            };
+            service.apply(tree, &request)
+        })?
     };
     applied.notes.iter().for_each(term::warn);
     let stat = &applied.diffstat;

@@ -1,6 +1,6 @@
 //! The command line. Each command is one file, named after it: its arguments, and one function.
 //!
-//! `args`, `context`, `exit`, `input`, `launch`, `follow` and `question` serve several commands.
+//! `args`, `context`, `editor`, `exit`, `input`, `launch`, `follow` and `question` serve several commands.
 
 mod adopt;
 mod answer;
@@ -20,6 +20,7 @@ mod deny;
 mod diff;
 mod discard;
 mod doctor;
+mod editor;
 mod exec;
 mod exit;
 mod follow;

@@ -5,6 +5,7 @@ use withy_jobs::{Forge, Pick, PrRequest, PullOutcome, Result};
 
 use super::Context;
 use super::args::{Attempts, one_of};
+use super::editor::with_message;
 use super::input::text_or_input;
 use crate::term::{self, PLAIN, Text};
 
@@ -16,10 +17,16 @@ use crate::term::{self, PLAIN, Text};
 pub(super) struct Args {
     #[command(flatten)]
     attempts: Attempts,
-    /// The title [default: the task's first line]
+    /// The commit message [default: the agent's, or a description of the change]
+    #[arg(short, long, value_name = "TEXT")]
+    message: Option<String>,
+    /// Edit each commit message first
+    #[arg(short, long)]
+    edit: bool,
+    /// The title [default: the message's subject]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
-    /// The description; `-` reads it from standard input [default: the rest of the task]
+    /// The description; `-` reads it from standard input [default: the rest of the message]
     #[arg(long, value_name = "TEXT")]
     body: Option<String>,
     /// Open it as a draft
@@ -31,7 +38,7 @@ pub(super) struct Args {
     /// The remote to push to [default: the last one, or origin]
     #[arg(long, value_name = "NAME")]
     remote: Option<String>,
-    /// The branch to push to [default: the last one, or withy/NAME]
+    /// The branch to push to [default: the last one, or withy/NAME if you named the tree]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
     /// The remote to open the pull request on, if you push to a fork
@@ -48,7 +55,7 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let selection = args.attempts.choose(context, Pick::Sole)?;
     let body = args.body.map(|body| text_or_input(body, "the description")).transpose()?;
-    let Args { title, draft, base, remote, branch, into, via, anyway, .. } = args;
+    let Args { message, edit, title, draft, base, remote, branch, into, via, anyway, .. } = args;
     let new = PrRequest {
         title,
         body,
@@ -63,7 +70,9 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     };
     context.catch_interrupts()?;
     context.for_each_chosen(selection, |tree| {
-        let request = context.service.pull_request(tree, &new)?;
+        let request = with_message(context, tree, message.clone(), edit, |message| {
+            context.service.pull_request(tree, &PrRequest { message, ..new.clone() })
+        })?;
         let name = &tree.name;
         let source = tree.source.display();
         let line = match &request {

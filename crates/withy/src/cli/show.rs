@@ -107,6 +107,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
         }
         field(text, "convoy", &job.convoy);
         field(text, "task", &job.task);
+        job.commit_message.iter().for_each(|message| field(text, "message", message));
         if let Some(command) = job
             .open_command
             .as_ref()

@@ -16,6 +16,7 @@ use crate::api::remove::{
 use crate::api::snapshot::{self, RestoreResponse, SnapshotEntry, SnapshotList, SnapshotRequest};
 use crate::api::trees::{self, CreateRequest};
 use crate::work::apply::ApplyRequest;
+use crate::work::message::{self, Editor};
 use crate::work::pull_request::{PrRequest, PullRequest};
 use crate::work::restore::{self, RestoreRequest};
 use crate::work::sync::{self, SyncReport, SyncRequest};
@@ -142,7 +143,17 @@ impl Service {
 
     /// Where [`Self::pull_request`] would push by default.
     pub fn push_destination(&self, tree: &TreeRecord) -> Result<Destination> {
-        self.cx.trees.destination(tree, None, None)
+        message::destination(&self.cx, tree, None, None, None)
+    }
+
+    /// The message with which a tree's work is committed, unless another is given.
+    pub fn commit_message(&self, tree: &TreeRecord) -> Result<String> {
+        message::commit_message(&self.cx, tree)
+    }
+
+    /// The editor that git would open for a commit message.
+    pub fn editor(&self) -> Result<Editor> {
+        message::editor(&self.cx)
     }
 
     /// The names of the hosts in the config.

@@ -214,6 +214,7 @@ fn job_result(cx: &Context, job: Job) -> Result<JobResult> {
         status: job.status,
         ended_at: job.ended_at.unwrap_or_else(Timestamp::now),
         report,
+        commit_message: job.commit_message,
         has_tree,
         has_survivors: tree.state == TreeState::Quarantined
             || survivors::has_survivors(cx, &job.id)?,

@@ -4,6 +4,7 @@
 //! gone and the result is recorded. SIGTERM asks it to stop the job.
 
 mod check;
+mod commit_message;
 mod fence;
 mod kind;
 mod logs;

@@ -12,7 +12,7 @@ use withy_trees::{Created, IoContext, Lease, Result};
 use super::kind::TurnRules;
 use super::requests::Requests;
 use super::turn::{Program, ProgramExit, record_turn};
-use super::{Runner, recap};
+use super::{Runner, commit_message, recap};
 use crate::agent::fence::SettingsLinks;
 use crate::agent::settings::Search;
 use crate::agent::{attachment, drives, environment, fence};
@@ -145,6 +145,7 @@ impl Runner<'_> {
             logs: &mut self.logs,
             report: &mut self.report,
             state: &mut self.program_state,
+            message_reader: None,
         }
     }
 
@@ -268,6 +269,7 @@ impl Runner<'_> {
         let search = Search { environment, tree, cwd, is_private, scratch: &scratch };
         let settings = search.read(&self.spec.order)?;
         let home = self.cx.caller.environment.home().map(Path::new);
+        let standing = TurnRules::of(&self.spec).instructions;
         Ok(Turn {
             work,
             agent_config: settings.layers,
@@ -288,7 +290,7 @@ impl Runner<'_> {
             password: withy_os::random_name(26).cannot("make a password")?,
             scratch,
             own_dirs,
-            instructions: TurnRules::of(&self.spec).instructions.into(),
+            instructions: commit_message::add_request(standing, &self.cx.trees, tree, &self.spec),
             tree: tree.path.clone(),
             source: tree.source.clone(),
             home: home.map(|home| withy_os::real_path(home).unwrap_or_else(|_| home.into())),

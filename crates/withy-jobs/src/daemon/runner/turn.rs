@@ -11,6 +11,7 @@ use withy_os::{
 use withy_store::{Id, JobStatus, Store};
 use withy_trees::{Code, Error, IoContext, Result};
 
+use super::commit_message::{MessageReader, strip_message};
 use super::logs::Logs;
 use super::requests::{Requests, decline};
 use crate::context::Context;
@@ -66,6 +67,7 @@ pub(super) struct Program<'a> {
     pub(super) logs: &'a mut Logs,
     pub(super) report: &'a mut Report,
     pub(super) state: &'a mut ProgramState,
+    pub(super) message_reader: Option<MessageReader>,
 }
 
 impl Program<'_> {
@@ -78,6 +80,7 @@ impl Program<'_> {
         environment: &Environment,
         fence: Option<&Fence>,
     ) -> Result<ProgramExit> {
+        self.message_reader = MessageReader::new(self.spec, &turn);
         loop {
             let driver = turn.clone().driver();
             for (path, content) in driver.files() {
@@ -193,7 +196,10 @@ impl Program<'_> {
         outcome.undelivered.into_iter().for_each(|text| self.queue_again(text));
         events.into_iter().for_each(|event| self.record(event));
         self.report.exit_code = child.exit().map(withy_os::Exit::shell_code);
-        self.report.answer = outcome.answer;
+        self.report.answer = match &self.message_reader {
+            Some(_) => outcome.answer.map(strip_message),
+            None => outcome.answer,
+        };
         record_turn(self.cx.store(), self.id, JobStatus::Running, outcome.usage, self.report);
         self.report.error = outcome.failure.map(Into::into);
         self.state.limit_resets_at = outcome.limit_resets_at;
@@ -294,6 +300,9 @@ impl Program<'_> {
         {
             store.drop_next_message(self.id)?;
             self.logs.say(format!("message: {}", message.text));
+            if let Some(reader) = &mut self.message_reader {
+                reader.add_prompt(message.text);
+            }
             conversation.steps.extend(steps);
         }
         Ok(())
@@ -309,7 +318,17 @@ impl Program<'_> {
         }
     }
 
-    fn record(&mut self, event: Event) {
+    fn record(&mut self, mut event: Event) {
+        if let (Event::Message { text }, Some(reader)) = (&mut event, &self.message_reader) {
+            if let Some(note) = reader.read(text, self.cx.store(), self.id)
+                && !self.report.notes.contains(&note)
+            {
+                self.report.notes.push(note);
+            }
+            if text.is_empty() {
+                return;
+            }
+        }
         if let Event::Refused { action, reason } = &event {
             decline(self.report, action, Some(reason), None);
         }

@@ -51,6 +51,10 @@ fn finish_turn(
     }
     report.snapshot = None;
     (sync_state.has_unfetched_result, sync_state.has_survivors) = (false, result.has_survivors);
+    // Before the snapshot of the fetched work, so that a rewind to that keeps the message.
+    if let Some(message) = &result.commit_message {
+        store.set_commit_message(id, message)?;
+    }
     let mut is_complete = true;
     if result.has_tree {
         let lease = lease.as_ref().map_err(Error::clone);

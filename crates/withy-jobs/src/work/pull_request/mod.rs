@@ -13,7 +13,7 @@ use withy_git::Oid;
 use withy_store::TreeRecord;
 use withy_trees::{Error, Expected, Lease, Result, crash};
 
-use super::apply::message_for;
+use super::message::{commit_message, destination, split};
 use crate::check::gate;
 use crate::context::Context;
 use crate::model::validate_text;
@@ -38,8 +38,10 @@ pub enum Forge {
 /// Options for a pull request. `None` means the default.
 #[derive(Debug, Clone, Default)]
 pub struct PrRequest {
-    /// The title and body replace those of an open pull request. A new one defaults to the task's
-    /// text.
+    /// Replaces the tree's commit message.
+    pub message: Option<String>,
+    /// The title and body replace those of an open pull request. A new one defaults to the commit
+    /// message.
     pub title: Option<String>,
     pub body: Option<String>,
     pub draft: bool,
@@ -89,6 +91,7 @@ pub(crate) fn pull_request(
 ) -> Result<Option<PullRequest>> {
     require_user(cx, "push, or open a pull request")?;
     new.title.iter().try_for_each(|title| validate_text(title, "title"))?;
+    new.message.iter().try_for_each(|message| validate_text(message, "message"))?;
     propose(cx, &lease_without_survivors(cx, tree)?, tree, new)
         .map_err(|error| error.during(format_args!("{} got no pull request", tree.name)))
 }
@@ -105,7 +108,8 @@ fn propose(
     if !new.anyway {
         gate::require_no_failure(cx, tree, check.as_ref())?;
     }
-    let to = cx.trees.destination(tree, new.remote.as_deref(), new.branch.as_deref())?;
+    let message = new.message.clone().map_or_else(|| commit_message(cx, tree), Ok)?;
+    let to = destination(cx, tree, new.remote.as_deref(), new.branch.as_deref(), Some(&message))?;
     let into = new.into.as_ref().unwrap_or(&to.remote);
     let project = |remote: &str| Project::of(remote, &cx.trees.remote_urls(tree, remote)?);
     let from = project(&to.remote)?;
@@ -118,7 +122,6 @@ fn propose(
         None => cx.trees.target_on(tree, into)?.filter(|base| *base != to.branch),
     };
 
-    let message = message_for(cx, tree)?;
     let Some(proposal) = cx.trees.propose(lease, &to, &message, &new.expected)? else {
         return Ok(None);
     };
@@ -138,7 +141,7 @@ fn propose(
             Some(open) if proposal.was_pushed => Ok((PullOutcome::Updated, open)),
             Some(open) => Ok((PullOutcome::UpToDate, open)),
             None => {
-                let (title, body) = message.split_once("\n\n").unwrap_or((&message, ""));
+                let (title, body) = split(&message);
                 let body = if new.title.is_some() { &message } else { body };
                 let request_fields = RequestFields {
                     title: given.title.or(Some(title)),

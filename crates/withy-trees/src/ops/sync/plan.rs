@@ -103,7 +103,8 @@ pub(super) fn plan_sync(
         return Ok(None);
     };
     let base = Base::commit_for(git, &head.commit, &theirs)?;
-    let message = format!("Merge {} into {}", head.label, record.name);
+    // The tree's name is left out, as it may be made from a prompt.
+    let message = format!("Merge branch '{}'", head.label);
     let identity = tree::identity(git)?;
     let planner = SyncPlanner { git, local, tip, base, theirs, shared, landed, message, identity };
     let outcome = planner.merge(record, &head.label, on_conflict)?;

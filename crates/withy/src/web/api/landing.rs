@@ -52,7 +52,7 @@ struct Diff {
 #[serde(default, deny_unknown_fields)]
 struct ApplyBody {
     mode: Mode,
-    /// The commit message; by default it is derived from the task.
+    /// The commit message; by default the agent's, or a description of the change.
     message: Option<String>,
     /// Even if its check has failed.
     anyway: bool,
@@ -64,7 +64,7 @@ struct ApplyBody {
 #[serde(default, deny_unknown_fields)]
 struct ApplyConvoyBody {
     mode: Mode,
-    /// The commit message; by default it is derived from the task.
+    /// The commit message; by default the agent's, or a description of the change.
     message: Option<String>,
     /// The attempts to apply in repositories that have several.
     chosen: Vec<String>,
@@ -108,6 +108,9 @@ struct SyncBody {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct PullRequestBody {
+    /// The commit message; by default the agent's, or a description of the change.
+    message: Option<String>,
+    /// By default, the subject of the message.
     title: Option<String>,
     body: Option<String>,
     draft: bool,
@@ -155,10 +158,32 @@ fn sync(call: &Call, SyncBody { onto, by_hand, message }: SyncBody) -> Result<Sy
 }
 
 fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest>> {
-    let PullRequestBody { title, body, draft, base, remote, branch, into, via, anyway, expect } =
-        body;
-    let request =
-        PrRequest { title, body, draft, base, remote, branch, into, via, anyway, expected: expect };
+    let PullRequestBody {
+        message,
+        title,
+        body,
+        draft,
+        base,
+        remote,
+        branch,
+        into,
+        via,
+        anyway,
+        expect,
+    } = body;
+    let request = PrRequest {
+        message,
+        title,
+        body,
+        draft,
+        base,
+        remote,
+        branch,
+        into,
+        via,
+        anyway,
+        expected: expect,
+    };
     call.service.pull_request(&call.tree()?, &request)
 }
 

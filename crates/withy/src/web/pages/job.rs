@@ -134,6 +134,9 @@ pub(super) fn settings(call: &Call, _: NoQuery) -> Result<Page> {
     let content = html! {
         div.columns {
             @if let Some(job) = &entry.job { section { h2 { "Task" } pre.task { (sanitize(&job.task)) } } }
+            @if let Some(message) = entry.job.as_ref().and_then(|job| job.commit_message.as_ref()) {
+                section { h2 { "Commit message" } pre.task { (sanitize(message)) } }
+            }
             section {
                 h2 { "Settings" }
                 dl.fields {

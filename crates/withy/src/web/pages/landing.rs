@@ -7,7 +7,7 @@ use withy_store::TreeRecord;
 
 use super::widgets::{action, api, dialog_footer, input, switch};
 use super::{Call, NoQuery, facts};
-use crate::term::{count, escape_controls};
+use crate::term::{count, escape_controls, sanitize};
 
 const MAX_LISTED: usize = 100;
 pub(super) const WHAT_LANDS: DiffRequest = DiffRequest { part: None, local: true };
@@ -38,6 +38,7 @@ pub(super) fn pull_request(call: &Call, _: NoQuery) -> Result<Markup> {
         h2 { "Open a pull request for " (entry.name) }
         form method="post" action=(api(format_args!("/trees/{}/pr", entry.id))) data-body=(json!({ "remote": to.remote })) data-done="Pull request: {url}" {
             p.muted { "Its work is pushed to " code { (to.branch) } " on " code { (to.remote) } "." }
+            @if let Ok(message) = call.service.commit_message(&tree) { pre.task { (sanitize(&message)) } }
             (changes(&tree, &entry, &diff)?)
             @if has_failed_check(&entry) { (switch("Push it although its check has failed", "anyway", false)) }
             (dialog_footer(html! { button.primary { "Push" } }))
@@ -55,7 +56,7 @@ pub(super) fn modes() -> Markup {
         fieldset.modes {
             legend.unseen { "How to apply" }
             @for (mode, words) in modes { label.switch { input type="radio" name="mode" value=(mode) checked[mode == "uncommitted"]; span { (words) } } }
-            div.for-commits { (input("Commit message", "message", None::<&str>, "Made from the task")) }
+            div.for-commits { (input("Commit message", "message", None::<&str>, "The agent's, or a description of the change")) }
         }
     }
 }

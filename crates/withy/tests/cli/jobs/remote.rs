@@ -187,7 +187,7 @@ fn slow_an_agent_is_supervised_and_told_more_from_here() {
     world.sh("echo synced > synced && git add . && git commit -qm synced && withy sync job");
     world.sh_in_tree("job", "echo mine > mine");
     world.write("far/variables", "WITHY_CRASH=host.message-recorded");
-    let message = "ESCALATE: cat synced mine > theirs; hold turn\nSAY: task {tasks}";
+    let message = "ESCALATE: cat synced mine > theirs; hold turn\nSAY: task {tasks}<commit-message>Add theirs</commit-message>";
     world.tell("send -d job --reviewer user", message).ok();
     world.answer("job", "approve");
     world.held_at("turn");
@@ -195,6 +195,7 @@ fn slow_an_agent_is_supervised_and_told_more_from_here() {
     world.open_gate("turn");
     let job = world.withy("wait job --json").ok().json()[0]["job"].take();
     assert_eq!((&job["answer"], &job["reviewer"]), (&json!("task 2"), &json!("user")), "{job:#}");
+    assert_eq!(job["commit_message"], "Add theirs");
     assert_eq!(world.sh_in_tree("job", "cat theirs README.md"), "synced\nmine\nmeanwhile");
     world.withy("diff job --stat").ok().says("3 files changed").never_says("synced");
     assert_eq!(world.withy("logs job").ok().stdout.matches("message: ESCALATE").count(), 1);

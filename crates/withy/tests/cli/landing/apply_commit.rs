@@ -14,14 +14,14 @@ fn with_work() -> World {
 }
 
 #[test]
-fn commit_makes_one_commit_with_the_given_message_or_one_from_the_task() {
+fn commit_makes_one_commit_with_the_given_message_or_one_from_the_diff() {
     let world = with_work();
     let applied = world.withy("apply one --commit -m '#1 Subject\n\nBody' --json").ok().json();
     assert_eq!(applied["commit"], world.sh("git rev-parse HEAD"));
     assert_eq!(world.sh("git log --format=%an:%B"), "Test:#1 Subject\n\nBody\n\nTest:base");
     assert_eq!(world.source_status(), "");
     world.sh("withy run -- touch 'a b'; withy apply touch --commit");
-    assert_eq!(world.sh("git log -1 --format=%B"), "Run touch 'a b'");
+    assert_eq!(world.sh("git log -1 --format=%B"), "Add a b");
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn merge_keeps_the_history_and_includes_uncommitted_work() {
     world.withy("apply one --merge").ok();
     assert_eq!(
         world.sh("git log --first-parent --format=%s"),
-        "Merge branch 'withy/one'\nmoved\nbase"
+        "Add new and update src/lib.txt\nmoved\nbase"
     );
     assert_eq!(world.sh("git log --format=%s HEAD^2"), "Save worktree changes\nstep\nbase");
     assert_eq!(world.sh("git show HEAD:new HEAD:README.md; git status --short"), "new\nmoved");

@@ -8,6 +8,7 @@ mod checkpoint;
 mod close;
 mod compare;
 mod landed;
+mod message;
 mod pr;
 mod sync;
 mod target;

@@ -42,7 +42,7 @@ fn slow_uncommitted_work_stays_so_and_the_base_follows_every_restore() {
 
     let before = sync(&world, "work", 0);
     let state = "git status --short; git log -1 --format=%s; xargs < src/lib.txt; git show :src/lib.txt | xargs";
-    let synced = "MM src/lib.txt\n?? new\nMerge main into work\nstaged 2 unstaged 4 5 6 7 8 nine\nstaged 2 3 4 5 6 7 8 nine";
+    let synced = "MM src/lib.txt\n?? new\nMerge branch 'main'\nstaged 2 unstaged 4 5 6 7 8 nine\nstaged 2 3 4 5 6 7 8 nine";
     assert_eq!(world.sh_in_tree("work", state), synced);
     assert_stands(&world, "work", "main", "kept new src/lib.txt");
 

@@ -22,7 +22,7 @@ macro_rules! for_every_agent {
 }
 
 for_every_agent! {
-    it_edits_and_goes_on_after_its_tree_was_removed,
+    it_edits_describes_that_and_goes_on_after_its_tree_was_removed,
     it_waits_to_be_approved_or_denied,
     a_stop_leaves_nothing,
     it_sees_an_image_and_a_text,
@@ -34,20 +34,25 @@ for_every_agent! {
 /// A red pixel.
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
 
-fn it_edits_and_goes_on_after_its_tree_was_removed(world: &World, run: &str) {
-    world
-        .tell(&format!("{run} --allow shell"), "RUN: echo one > README.md\nSAY: first")
-        .ok()
-        .says("first");
+/// A commit message that names the first example in the newest request for one that the model got.
+const MESSAGE: &str = r"{line}<commit-message>{line}Follow {find:never\sinstructions:\W+(style-\d)}{line}</commit-message>";
+
+fn it_edits_describes_that_and_goes_on_after_its_tree_was_removed(world: &World, run: &str) {
+    world.sh("touch 1; git add .; git commit -qm style-1");
+    let task = format!("RUN: echo one > README.md\nSAY: first{MESSAGE}");
+    world.tell(&format!("{run} --allow shell"), &task).ok().says("first").never_says("Follow");
+    assert_eq!(world.entry("job")["job"]["commit_message"], "Follow style-1");
+    world.sh("touch 2; git add .; git commit -qm style-2; withy sync job");
     let session = world.entry("job")["job"]["session"].take();
     world.withy("rm job").ok();
     world.collect_garbage();
-    let sent =
-        world.tell("send job --json", "RUN: echo two >> README.md\nSAY: task {tasks}").ok().json();
+    let message = format!("RUN: echo two >> README.md\nSAY: task {{tasks}}{MESSAGE}");
+    let sent = world.tell("send job --json", &message).ok().json();
     assert_eq!((&sent["job"]["answer"], &sent["job"]["session"]), (&"task 2".into(), &session));
     world.withy("show job").ok().says(session.as_str().unwrap());
-    world.withy("apply job").ok();
+    world.withy("apply job --commit").ok();
     assert_eq!(world.read("app/README.md"), "one\ntwo\n");
+    assert_eq!(world.sh("git log -1 --format=%B"), "Follow style-2");
 }
 
 fn it_waits_to_be_approved_or_denied(world: &World, run: &str) {

@@ -167,10 +167,8 @@ pub(super) const MERGE: Scenario = Scenario {
     check: |scene, before, was_injected| {
         again_if_undone(scene, before, was_injected, "apply work --merge");
         assert_eq!(scene.world.source_status(), " M src/lib.txt,?? mine");
-        assert_eq!(
-            scene.world.sh("git log --format=%s --first-parent"),
-            "Merge branch 'withy/work'\nbase"
-        );
+        let log = scene.world.sh("git log --format=%s --first-parent");
+        assert_eq!(log, "Add README.md/new and update 2 more files\nbase");
         takes_back_exactly(scene, &before.source);
     },
     min_points: 9,
@@ -219,7 +217,7 @@ pub(super) const CONCLUDE: Scenario = Scenario {
             scene.world.withy("checkpoint work").ok();
         }
         let main = scene.world.sh("git rev-parse HEAD");
-        assert_eq!(states(scene), format!("{main}\nMerge main into work\nboth"));
+        assert_eq!(states(scene), format!("{main}\nMerge branch 'main'\nboth"));
         assert_eq!(scene.world.sh_in_tree("work", "git rev-parse HEAD^2"), main);
         assert_eq!(scene.source(), before.source);
     },
