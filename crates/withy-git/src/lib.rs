@@ -49,5 +49,6 @@ pub use settings::{ConfigScope, Setting};
 pub use worktree::Operation;
 pub use worktree::checkout::TreeEntry;
 pub use worktree::commit_hooks::{CommitHook, CommitHooks};
+pub use worktree::hooks::OpenCommit;
 pub use worktree::status::{Dirty, Status, Worktree};
 pub use worktree::submodule::Submodule;

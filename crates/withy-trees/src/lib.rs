@@ -47,7 +47,11 @@ pub use ops::checkpoint::Checkpoint;
 pub use ops::create::{Created, NewTree, Notes, RepoLayout, SetUp};
 pub use ops::describe::WorkSummary;
 pub use ops::direct::{AcceptedLoss, EndedTurn, Unsaved};
-pub use ops::landing::{Applied, Draft, HookFiles, Landing, LandingMode, MAX_HOOK_RUNS, Work};
+pub use ops::landing::{
+    Applied, Committer, Draft, HookFiles, Landing, LandingMode, MAX_HOOK_RUNS, MergeSide,
+    NewCommit, Work,
+};
+pub use ops::outgoing::Split;
 pub use ops::push::{Destination, Proposal};
 pub use ops::remove::{RemoveOptions, Removed};
 pub use ops::restore::{Exported, Restored};

@@ -2,7 +2,7 @@
 
 pub(crate) mod checkout;
 pub(crate) mod commit_hooks;
-mod hooks;
+pub(crate) mod hooks;
 mod paths;
 pub(crate) mod status;
 pub(crate) mod submodule;

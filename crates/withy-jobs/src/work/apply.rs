@@ -1,8 +1,9 @@
 //! Saving a tree's work as a commit, applying it to the source, and undoing that.
 
 use withy_store::TreeRecord;
-use withy_trees::{Applied, Checkpoint, Expected, Ignored, Landing, LandingMode, Reason, Result};
+use withy_trees::{Applied, Checkpoint, Expected, Ignored, Landing, LandingMode, Lease, Reason, Result};
 
+use super::commit::committer;
 use super::message::commit_message;
 use crate::check::gate;
 use crate::context::Context;
@@ -52,13 +53,24 @@ pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &ApplyRequest) -> Resu
     let mode = match &new.mode {
         ApplyMode::Uncommitted => LandingMode::Uncommitted,
         ApplyMode::Commit(message) => LandingMode::Commit(or_default(message)?),
-        ApplyMode::Merge(message) => LandingMode::Merge(or_default(message)?),
+        ApplyMode::Merge(message) => merge(cx, &lease, tree, or_default(message)?)?,
     };
     let mut applied = cx.trees.apply(&lease, &mode, &new.expected)?;
     if applied.landing.is_some() {
         applied.notes.extend(gate::warning(tree, check.as_ref()));
     }
     Ok(applied)
+}
+
+/// Makes the commits that a merge of `tree` brings.
+fn merge(cx: &Context, lease: &Lease, tree: &TreeRecord, message: String) -> Result<LandingMode> {
+    let side = if tree.is_direct() {
+        None
+    } else {
+        let side = cx.trees.commit_merge_side(lease, &mut committer(cx, tree, &message));
+        side.map_err(|error| error.during(format_args!("{} was not applied", tree.name)))?
+    };
+    Ok(LandingMode::Merge(message, side))
 }
 
 /// Takes back the tree's last apply, if its undo fingerprint is `expected`.

@@ -5,7 +5,7 @@
 
 use withy_git::{CommitHooks, Git, Oid};
 use withy_store::TreeRecord;
-use withy_trees::{Code, Error, MAX_HOOK_RUNS, Result};
+use withy_trees::{Code, Error, MAX_HOOK_RUNS, NewCommit, Result};
 
 use crate::check::hooks::{Verdict, run_hooks};
 use crate::check::trial::TrialTree;
@@ -14,6 +14,31 @@ use crate::context::Context;
 /// Returns whether the source of `tree` has a hook that can reject or change a commit.
 pub(crate) fn has_commit_hooks(cx: &Context, tree: &TreeRecord) -> Result<bool> {
     Ok(!source_git(cx, tree).commit_hooks()?.present.is_empty())
+}
+
+/// Returns a function that commits work of `tree` as the user would, by default with `message`. If
+/// there are hooks, its first call creates a trial tree, which lasts as long as the function.
+pub(crate) fn committer<'a>(
+    cx: &'a Context,
+    tree: &'a TreeRecord,
+    message: &'a str,
+) -> impl FnMut(NewCommit<'_>) -> Result<Oid> {
+    let mut trial = None;
+    move |NewCommit { parent, merged_into, files, message: own, original, .. }| {
+        let git = source_git(cx, tree);
+        if trial.is_none() && has_commit_hooks(cx, tree)? {
+            // The setup script must see the work, which may add what the hooks need.
+            trial = Some(TrialTree::create(cx, tree, &git.internal_commit(files, &[parent])?)?);
+        }
+        // Nothing tells whether the agent's commit has passed the hooks.
+        if let (Some(original), None) = (original, &trial)
+            && git.is_commit_as_user(original)?
+        {
+            return Ok(original.clone());
+        }
+        let first = merged_into.as_slice();
+        commit_on(cx, tree, trial.as_ref(), first, parent, files, own.unwrap_or(message))
+    }
 }
 
 /// Commits the git tree `files`, which holds work of `tree`, on top of `parent`. No branch moves.

@@ -6,12 +6,22 @@ use withy_store::TreeRecord;
 use super::Trees;
 use crate::base::{Lease, Result};
 use crate::inspect;
-use crate::ops::landing::{self, Draft, HookFiles, Work, hook_files};
+use crate::ops::apply;
+use crate::ops::landing::{self, Committer, Draft, HookFiles, MergeSide, Work, hook_files};
 
 impl Trees {
     /// Splits `work` at the agent's own commits, without the checkpoints.
     pub fn drafts(&self, record: &TreeRecord, work: &Work) -> Result<Vec<Draft>> {
         landing::drafts(&self.cx.home, &self.cx.git.in_dir(&record.source), record, work, None)
+    }
+
+    /// Commits the work that a merge is to bring. Returns `None` if there is none, or if it conflicts.
+    pub fn commit_merge_side(
+        &self,
+        lease: &Lease,
+        committer: Committer<'_>,
+    ) -> Result<Option<MergeSide>> {
+        apply::commit_merge_side(&self.cx, lease, committer)
     }
 
     /// Puts a trial tree's HEAD at `parent`, which leaves the difference staged.

@@ -18,8 +18,9 @@ use crate::maintain::leases;
 use crate::ops::checkpoint::{self, Checkpoint};
 use crate::ops::direct::{self, EndedTurn, Unsaved};
 use crate::ops::kind::operations;
-use crate::ops::landing::{self, Applied, Landing, LandingMode, Work};
+use crate::ops::landing::{self, Applied, Committer, Landing, LandingMode, Work};
 use crate::ops::open_merge;
+use crate::ops::outgoing::Split;
 use crate::ops::push::{self, Destination, Proposal};
 use crate::ops::sync::{self, Bundle, OnConflict, Synced, TreeRevision};
 use crate::ops::trial_merge::{self, TrialMerge};
@@ -167,10 +168,11 @@ impl Trees {
         &self,
         lease: &Lease,
         to: &Destination,
-        message: &str,
+        split: Split,
+        committer: Committer<'_>,
         expected: &Expected,
     ) -> Result<Option<Proposal>> {
-        push::propose(&self.cx, lease, to, message, expected)
+        push::propose(&self.cx, lease, to, split, committer, expected)
     }
 
     /// Writes `commit` to `path`, leaving out what a repository with the commits `known` already

@@ -4,7 +4,7 @@
 //! several durable steps defines an intent for the journal and a function that recovers from it.
 //!
 //! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint`,
-//! `landing` and `landed` are shared steps; then come `describe`, `direct`, `apply`, `sync`, `push`,
+//! `landing` and `landed` are shared steps; then come `describe`, `direct`, `apply`, `sync`, `outgoing`, `push`,
 //! `trial_merge`, `remove`, `create`, `trial_tree`, `adopt` and `restore`. Each serves one kind of
 //! tree, and `kind` chooses among them.
 //!
@@ -20,6 +20,7 @@ pub(crate) mod kind;
 pub(crate) mod landed;
 pub(crate) mod landing;
 pub(crate) mod open_merge;
+pub(crate) mod outgoing;
 mod prune_guard;
 pub(crate) mod push;
 pub(crate) mod remove;

@@ -1,19 +1,22 @@
 //! Pushing a tree's work to a branch of a remote, for a pull request.
 //!
-//! The branch only ever moves forward, so each step can be repeated, and there is no journal.
+//! The branch only ever moves forward, so each step can be repeated, and there is no journal. What
+//! is pushed are new commits (`outgoing`), which are then merged into the tree. Until then a pin
+//! tells that they are the tree's own.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use withy_git::{Git, Merge, Oid};
+use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{EventKind, TreeRecord};
 
 use super::checkpoint::{self, Checkpoint};
-use super::landing::{find_source, finished_work};
-use super::open_merge;
-use crate::base::{Code, Context, Error, Flag, Hint, Home, Lease, Result, Verb, crash, hint};
+use super::landing::{Committer, Series, find_source, finished_work};
+use super::outgoing::{Outgoing, Split};
+use super::{open_merge, sync};
+use crate::base::{Code, Context, Error, Flag, Home, Lease, Result, Verb, crash, hint};
 use crate::inspect::{Diff, Expected};
 use crate::provision::include;
 use crate::snapshot::{self, Ignored, Reason};
@@ -98,21 +101,21 @@ pub(crate) fn target_on(cx: &Context, record: &TreeRecord, remote: &str) -> Resu
 }
 
 /// Pushes everything that `diff` shows of a tree, never by force. Returns `None` if there is
-/// nothing. `message` is used for a tree with carried changes, whose own commits cannot be
-/// published.
+/// nothing.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn propose(
     cx: &Context,
     lease: &Lease,
     to: &Destination,
-    message: &str,
+    split: Split,
+    committer: Committer<'_>,
     expected: &Expected,
 ) -> Result<Option<Proposal>> {
     open_merge::refresh_merge(cx, lease)?;
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let record = &owned.record;
     // Run in the source, so that its hooks and relative URLs apply.
-    let git = cx.git_for(lease).in_dir(&record.source).past_stand_in().within(REMOTE_TIMEOUT);
+    let git = cx.git_for(lease).in_dir(&record.source).past_stand_in();
     let work = finished_work(cx, &owned, &git, expected)?;
     let changes = git.changes(&record.base, &work.result)?;
     if changes.is_empty() {
@@ -125,15 +128,15 @@ pub(crate) fn propose(
     let has_carried = record.carried
         || base.is_carried()
         || git.find_commit(start, tip, CARRY_MESSAGE)?.is_some();
-    let history = if has_carried { start } else { tip };
+    let outgoing = Outgoing::new(&cx.home, &git, record, &work)?;
+    let history = if has_carried { &outgoing.upstream } else { tip };
     let added = changes.into_iter().filter(|change| change.after.is_some());
     require_no_secrets(&cx.home, &git, record, history, added.map(|change| change.path))?;
 
     let name = format!("refs/heads/{}", to.branch);
-    let there = tip_on(&git, record, &to.remote, &name)?;
-    let is_own =
-        to.branch == default_branch(record) || cx.store.proposal(&record.id)?.as_ref() == Some(to);
-    if there.is_some() && !is_own {
+    let there = tip_on(&git.within(REMOTE_TIMEOUT), record, &to.remote, &name)?;
+    let is_repeated = cx.store.proposal(&record.id)?.as_ref() == Some(to);
+    if there.is_some() && !is_repeated && to.branch != default_branch(record) {
         let message = format!("{} already has a branch {}", to.remote, to.branch);
         return Err(Error::refused(Code::BranchTaken, message).hint(hint![
             "give ",
@@ -143,27 +146,35 @@ pub(crate) fn propose(
     }
     let mut notes = work.notes.clone();
     let pin = format!("refs/withy/trees/{}/proposed", record.id);
-    let earlier = if has_carried { git.tip(pin.as_bytes())? } else { work.head.clone() };
-    require_fast_forward(&git, record, to, there.as_ref(), earlier.as_ref(), has_carried)?;
-    let commit = if has_carried {
-        without_carried(&git, record, &work, start, earlier, message)?
-    } else {
-        commit_all(cx, lease, &git, &work, &mut notes)?
+    if let Some(there) = &there {
+        let ours: Vec<_> = [tip.clone()].into_iter().chain(git.tip(pin.as_bytes())?).collect();
+        require_fast_forward(&git, record, to, there, &ours)?;
+    }
+    let series = match sync::last_pushed(&git, start, tip)? {
+        // The forge deletes a merged branch, and knows its request by the commit.
+        Some(last) if there.is_none() && is_repeated && git.tree_of(&last)? == outgoing.files => {
+            Series { tip: last, unedited: outgoing.files.clone() }
+        }
+        _ => outgoing.commit(there.as_ref(), split, committer)?,
     };
+    let commit = series.tip.clone();
     git.pin(&pin, &commit)?;
     cx.store.transaction(|| cx.store.set_proposal(&record.id, to))?;
     crash::point("propose.recorded");
 
     let was_pushed = there.as_ref() != Some(&commit);
     if was_pushed {
-        notes.extend(match git.count_unpublished(start)? {
+        notes.extend(match git.count_unpublished(&outgoing.upstream)? {
             0 => None,
             count => Some(format!(
                 "{count} of the source's own commits were on no remote, and were pushed too"
             )),
         });
-        git.push_with_hooks(&to.remote, &name, &commit)?;
+        git.within(REMOTE_TIMEOUT).push_with_hooks(&to.remote, &name, &commit)?;
         crash::point("propose.pushed");
+    }
+    if let Err(error) = take_into_tree(cx, lease, &git, &work, &series, &pin) {
+        notes.push(format!("the tree does not have the commit that was pushed: {}", error.message));
     }
     let text = format!("{} has {name} at {commit}", to.remote);
     cx.store.add_event(&record.id, EventKind::Proposed, &text)?;
@@ -200,98 +211,52 @@ fn require_no_secrets(
         .hint(format!("take them out of its history, in {}", record.path.display())))
 }
 
-/// Returns the tree's HEAD, after a checkpoint if there is uncommitted work.
-fn commit_all(
+/// Merges the commits that were `pushed` into the tree, after a checkpoint, and drops their `pin`.
+fn take_into_tree(
     cx: &Context,
     lease: &Lease,
     git: &Git,
     work: &Diff,
-    notes: &mut Vec<String>,
-) -> Result<Oid> {
-    if let Some(head) = &work.head
-        && git.tree_of(head)? == work.result
-    {
-        return Ok(head.clone());
+    pushed: &Series,
+    pin: &str,
+) -> Result<()> {
+    let Some(head) = &work.head else { return Ok(()) };
+    if !git.is_ancestor(&pushed.tip, head)? {
+        if git.tree_of(head)? != work.result {
+            snapshot::take(cx, lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
+            if let Checkpoint::Skipped(reason) = checkpoint::commit_changes(cx, lease)? {
+                return Err(Error::refused(Code::NoCheckpoint, reason));
+            }
+        }
+        sync::merge_pushed(cx, lease, pushed)?;
     }
-    snapshot::take(cx, lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
-    let reason = match checkpoint::commit_changes(cx, lease)? {
-        // Only content that was checked for secrets may be pushed.
-        Checkpoint::Saved { commit, .. } if git.tree_of(&commit)? == work.result => {
-            notes.push(format!("its uncommitted work is now the commit {}", commit.short()));
-            return Ok(commit);
-        }
-        Checkpoint::Saved { commit, .. } => {
-            return Err(Error::failed(Code::NoCheckpoint, "it changed meanwhile")
-                .note(format_args!("Its uncommitted work is now the commit {}.", commit.short()))
-                .hint("try again"));
-        }
-        Checkpoint::Skipped(reason) => reason,
-        Checkpoint::NothingToSave { .. } => "it changed meanwhile".into(),
-    };
-    Err(Error::refused(Code::NoCheckpoint, format!("its work cannot be committed: {reason}"))
-        .hint("commit it in the tree, then try again"))
+    Ok(git.drop_pin(pin)?)
 }
 
 fn default_branch(record: &TreeRecord) -> String {
     record.branch.clone().unwrap_or_else(|| format!("withy/{}", record.name))
 }
 
-/// Commits the tree's own work on top of the source's commit `start`, continuing from `earlier`.
-fn without_carried(
-    git: &Git,
-    record: &TreeRecord,
-    work: &Diff,
-    start: &Oid,
-    earlier: Option<Oid>,
-    message: &str,
-) -> Result<Oid> {
-    let files =
-        match git.merge_trees(&git.tree_of(&record.base)?, &git.tree_of(start)?, &work.result)? {
-            Merge::Clean(files) => files,
-            Merge::Conflicts(paths) => {
-                return Err(Error::refused(
-                    Code::Carried,
-                    "its work builds on your uncommitted changes in",
-                )
-                .listing(paths)
-                .hint(hint!["commit those, and run ", Verb::Sync.on(record.handle())]));
-            }
-        };
-    let parents = match &earlier {
-        None => vec![start],
-        Some(earlier) if !git.is_ancestor(start, earlier)? => vec![earlier, start],
-        Some(earlier) if git.tree_of(earlier)? == files => return Ok(earlier.clone()),
-        Some(earlier) => vec![earlier],
-    };
-    Ok(git.commit_tree(&files, &parents, message, &tree::identity(git)?)?)
-}
-
-/// Refuses if the remote's branch, which is at `there`, has commits that `ours` lacks.
+/// Refuses if the remote's branch, which is at `there`, has commits that each of `ours` lacks.
 fn require_fast_forward(
     git: &Git,
     record: &TreeRecord,
     Destination { remote, branch }: &Destination,
-    there: Option<&Oid>,
-    ours: Option<&Oid>,
-    has_carried: bool,
+    there: &Oid,
+    ours: &[Oid],
 ) -> Result<()> {
-    let Some(there) = there else { return Ok(()) };
-    if let (Some(ours), [Some(_)]) = (ours, &git.look_up(&[there.as_str()])?[..])
-        && git.is_ancestor(there, ours)?
+    if let [Some(_)] = &git.look_up(&[there.as_str()])?[..]
+        && git.merge_base_with_any(there, &Vec::from_iter(ours))?.as_ref() == Some(there)
     {
         return Ok(());
     }
-    let pull = if has_carried {
-        Hint::default()
-    } else {
-        let command = format!("-- git pull --no-rebase {remote} {branch}");
-        hint!["run ", Verb::Exec.on(record.handle()).value(command), ", or "]
-    };
+    let pull =
+        Verb::Exec.on(record.handle()).value(format!("-- git pull --no-rebase {remote} {branch}"));
     Err(Error::refused(
         Code::Diverged,
         format!("{branch} on {remote} has commits that the tree lacks"),
     )
-    .hint(hint![pull, "start afresh with ", Flag::Branch.value("NEW")]))
+    .hint(hint!["run ", pull, ", or start afresh with ", Flag::Branch.value("NEW")]))
 }
 
 fn tip_on(git: &Git, record: &TreeRecord, remote: &str, name: &String) -> Result<Option<Oid>> {

@@ -29,6 +29,9 @@ pub(super) struct Args {
     /// The description; `-` reads it from standard input [default: the rest of the message]
     #[arg(long, value_name = "TEXT")]
     body: Option<String>,
+    /// Push the agent's own commits, and not one for all the work
+    #[arg(long)]
+    keep_commits: bool,
     /// Open it as a draft
     #[arg(long)]
     draft: bool,
@@ -60,6 +63,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         title,
         body,
         draft,
+        keep_commits: args.keep_commits,
         base,
         remote,
         branch,

@@ -11,8 +11,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_store::TreeRecord;
-use withy_trees::{Error, Expected, Lease, Result, crash};
+use withy_trees::{Error, Expected, Lease, Result, Split, crash};
 
+use super::commit::committer;
 use super::message::{commit_message, destination, split};
 use crate::check::gate;
 use crate::context::Context;
@@ -45,6 +46,8 @@ pub struct PrRequest {
     pub title: Option<String>,
     pub body: Option<String>,
     pub draft: bool,
+    /// Push the agent's own commits, and not one for all the work.
+    pub keep_commits: bool,
     /// Where to push.
     pub remote: Option<String>,
     pub branch: Option<String>,
@@ -122,9 +125,10 @@ fn propose(
         None => cx.trees.target_on(tree, into)?.filter(|base| *base != to.branch),
     };
 
-    let Some(proposal) = cx.trees.propose(lease, &to, &message, &new.expected)? else {
-        return Ok(None);
-    };
+    let commits = if new.keep_commits { Split::OwnCommits } else { Split::Whole };
+    let proposed =
+        cx.trees.propose(lease, &to, commits, &mut committer(cx, tree, &message), &new.expected);
+    let Some(proposal) = proposed? else { return Ok(None) };
     let open_or_update = || {
         let mut known = api.requests(&to.branch)?;
         known.sort_by_key(|request| !request.is_open);

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use withy_git::{CommitHook, Git};
 use withy_os::Cancel;
+use withy_store::TreeRecord;
 
+use super::pre_commit::PreCommit;
 use crate::base::{Code, Error, Home, Result, Scratch};
+use crate::inspect::record_hook_edits;
 use crate::ops::landing::{CommitPlan, LockedCheckout, Plan};
 
 /// How long interrupted hooks get to clean up, which some do by writing files.
@@ -15,6 +19,7 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
 #[tracing::instrument(name = "commit", level = "debug", skip_all, fields(landing = %plan.id))]
 pub(super) fn make(
     home: &Home,
+    record: &TreeRecord,
     target: &LockedCheckout,
     plan: &Plan,
     commit: &CommitPlan,
@@ -25,20 +30,44 @@ pub(super) fn make(
     git.reset_index(&commit.tree)?;
     // Git treats a missing index as empty, so keep this one while any hook's process is alive.
     let git = git.holding(&scratch.lock_for_children()?);
-    let made = match &commit.merges {
-        Some(tip) => git.merge_with_hooks(target.git_data.git_dir(), tip, message, &action(plan)),
-        None => git.commit_with_hooks(message, &action(plan)),
-    };
+    let made = run_hooks_and_commit(home, record, target, &git, plan, commit, message);
     drop(git);
-    made.map_err(|cause| {
-        let is_interrupted = matches!(cause, withy_git::Error::Interrupted { .. });
-        let error = Error::from(cause).with_code(Code::Commit);
+    made.map_err(|error| {
+        let is_interrupted = target.git.cancel().check().is_err();
+        let error = error.with_code(Code::Commit);
         if is_interrupted && !await_hooks(&scratch) {
             error.note("A process that a hook has started is still running.")
         } else {
             error
         }
     })
+}
+
+/// Makes the commit from the index of `git`.
+fn run_hooks_and_commit(
+    home: &Home,
+    record: &TreeRecord,
+    target: &LockedCheckout,
+    git: &Git,
+    plan: &Plan,
+    commit: &CommitPlan,
+    message: &str,
+) -> Result<()> {
+    let head = plan.head_commit()?;
+    let merged = commit.merges.as_ref();
+    let open = git.begin_commit(target.git_data.git_dir(), head, merged)?;
+    // The last commit of a merge's side has just passed with its files.
+    let has_passed = merged.map(|tip| git.tree_of(tip)).transpose()?.as_ref() == Some(&commit.tree);
+    let files = if !has_passed && git.commit_hooks()?.present.contains(&CommitHook::PreCommit) {
+        PreCommit { home, target, git, plan }.pass(&commit.tree, || open.run_pre_commit())?
+    } else {
+        git.write_tree()?
+    };
+    if merged.is_none() && files == git.tree_of(head)? {
+        return Err(Error::failed(Code::Commit, "the hooks have left nothing to commit"));
+    }
+    record_hook_edits(&target.git, record, &commit.tree, &files)?;
+    Ok(open.finish(&files, message, &action(plan))?)
 }
 
 /// Returns the reflog message for the commit of `plan`.

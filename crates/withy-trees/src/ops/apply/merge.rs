@@ -7,15 +7,14 @@ use withy_os::raw::Bytes;
 use withy_store::Id;
 
 use crate::base::{Code, Error, Flag, Hint, Home, IoContext, Result, Verb, format_paths, hint};
-use crate::inspect::Diff;
-use crate::ops::checkpoint::MESSAGE;
+use crate::inspect::{Diff, differing, keep_hook_edits};
 use crate::ops::landing::obstacles::{self, WriteTo};
 use crate::ops::landing::{
-    CommitPlan, History, LandingMode, Layer, LockedCheckout, Plan, Step, merge_or_ours, no_commits,
-    take_files,
+    CommitPlan, History, LandingMode, Layer, LockedCheckout, MergeSide, Plan, Series, Step,
+    merge_or_ours, no_commits, take_files,
 };
 use crate::ops::swap::file_at;
-use crate::tree::{self, Base, CARRY_MESSAGE};
+use crate::tree::Base;
 
 /// The current state of the source.
 #[derive(Debug, PartialEq, Eq)]
@@ -79,7 +78,11 @@ impl Merger<'_> {
         let origin = self.history.origin(head)?;
         let landed = self.history.landed(&origin, Layer::Working(&source.working))?;
         let (working, index, commit) = if *mode == LandingMode::Uncommitted {
-            (self.merge(&landed, &source.working, &self.work.result)?, source.index.clone(), None)
+            (
+                self.merge_work(&landed, &source.working, &self.work.result)?,
+                source.index.clone(),
+                None,
+            )
         } else {
             self.plan_commit(mode, head, &origin, &landed)?
         };
@@ -117,12 +120,18 @@ impl Merger<'_> {
         let source = self.source;
         let old = self.git().tree_of(head)?;
         let committed = self.history.landed(origin, Layer::Committed(&old))?;
-        let merges = matches!(mode, LandingMode::Merge(_)).then(|| self.tip(head, &old));
-        let merges = merges.transpose()?;
         let completed = self.complete(&old, origin, &committed)?;
-        let tree = self.commit_alone(&committed, &completed)?;
+        let mut tree = self.commit_alone(&committed, &completed)?;
+        let mut merges = None;
+        if let LandingMode::Merge(_, Some(side)) = mode {
+            self.require_current(side, head)?;
+            let Series { tip, unedited } = &side.series;
+            let edited = self.git().tree_of(tip)?;
+            tree = keep_hook_edits(self.history.home, self.git(), unedited, &edited, &tree)?;
+            merges = Some(tip.clone());
+        }
         // This part is in the working files already, and must not be merged into them twice.
-        let arrived = self.merge(&committed, &completed, landed)?;
+        let arrived = self.merge_work(&committed, &completed, landed)?;
         let working = self.merge(&arrived, &source.working, &tree)?;
         if tree == old {
             return Ok((working, source.index.clone(), None));
@@ -156,7 +165,7 @@ impl Merger<'_> {
     /// Returns the git tree `old` plus the work since `base`, without the user's uncommitted
     /// changes.
     fn commit_alone(&self, base: &Oid, old: &Oid) -> Result<Oid> {
-        let merge = |ours| self.git().merge_trees(base, ours, &self.work.result);
+        let merge = |ours| self.history.merge_work(base, ours, &self.work.result);
         match merge(old)? {
             Merge::Conflicts(paths)
                 if self.history.base.is_carried()
@@ -170,46 +179,20 @@ impl Merger<'_> {
         }
     }
 
-    /// Returns a commit with the tree's history and all of its work, for merging into the commit
-    /// `head`, whose files are `old`. A merge brings in all of that history, so it must hold
-    /// nothing but the work.
-    fn tip(&self, head: &Oid, old: &Oid) -> Result<Oid> {
-        let git = self.git();
-        let base = &self.history.base;
-        let tip = self.work.head.as_ref().unwrap_or(&base.commit);
-        let refuse = |code, message: String| {
-            Err(Error::refused(code, message).hint(hint![
-                "use ",
-                Flag::Commit,
-                ", which takes only the tree's own work"
-            ]))
-        };
-        let has_base = git.is_ancestor(&base.commit, head)?;
-        if (base.is_carried() && !has_base) || git.find_commit(head, tip, CARRY_MESSAGE)?.is_some()
-        {
-            return refuse(
-                Code::Carried,
-                "a merge would commit the changes that were carried".into(),
-            );
+    /// Refuses the commits of a merge if the tree or the source's `head` has moved away from them.
+    fn require_current(&self, side: &MergeSide, head: &Oid) -> Result<()> {
+        if side.work == self.work.result && self.git().is_ancestor(&side.parent, head)? {
+            return Ok(());
         }
-        if !has_base && git.merge_commits(head, &base.commit)? != Merge::Clean(old.clone()) {
-            let base = base.commit.short();
-            let message =
-                format!("a merge would also bring its base {base}, which the source lacks");
-            return refuse(Code::OtherBase, message);
-        }
-        if git.tree_of(tip)? == self.work.result {
-            return Ok(tip.clone());
-        }
-        let identity = tree::identity(git)?;
-        Ok(git.commit_tree(&self.work.result, &[tip], MESSAGE, &identity)?)
+        Err(Error::refused(Code::SourceBusy, "the tree or the source changed meanwhile")
+            .hint("apply again"))
     }
 
     /// Returns a note on the files in which `working` lacks work from an earlier apply. That counts
     /// as the user's edit, which surprises a user who ran `git reset --hard` and still has the new
     /// files.
     fn withheld(&self, origin: &Oid, working: &Oid) -> Result<Option<String>> {
-        let paths = match self.git().merge_trees(origin, working, &self.work.result)? {
+        let paths = match self.history.merge_work(origin, working, &self.work.result)? {
             Merge::Clean(whole) => Vec::from_iter(self.differing(working, &whole)?),
             Merge::Conflicts(paths) => paths,
         };
@@ -226,11 +209,15 @@ impl Merger<'_> {
     }
 
     fn differing(&self, one: &Oid, other: &Oid) -> Result<BTreeSet<Bytes>> {
-        Ok(self.git().changes(one, other)?.into_iter().map(|change| change.path).collect())
+        differing(self.git(), one, other)
     }
 
     fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Oid> {
         self.clean(self.git().merge_trees(base, ours, theirs)?)
+    }
+
+    fn merge_work(&self, landed: &Oid, now: &Oid, result: &Oid) -> Result<Oid> {
+        self.clean(self.history.merge_work(landed, now, result)?)
     }
 
     fn clean(&self, merge: Merge) -> Result<Oid> {

@@ -2,6 +2,8 @@
 
 mod commit;
 mod merge;
+mod pre_commit;
+mod side;
 mod undo;
 
 use std::slice;
@@ -23,6 +25,7 @@ use crate::inspect::Expected;
 use crate::tree::{Base, Owned};
 use merge::{Merger, source_state};
 
+pub(crate) use side::commit_merge_side;
 pub(crate) use undo::{UndoIntent, recover_undo, undo_apply};
 
 /// An apply in the journal.
@@ -131,12 +134,12 @@ fn confirm_and_commit(
     if !swap.differing_from(Side::After)?.is_empty() || target.git.head()? != plan.head {
         return Err(changed_meanwhile());
     }
-    let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message)) =
+    let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message, _)) =
         (&plan.commit, mode)
     else {
         return Ok(());
     };
-    commit::make(home, target, plan, commit, message)?;
+    commit::make(home, record, target, plan, commit, message)?;
     crash::point("apply.committed");
     Ok(())
 }

@@ -61,6 +61,7 @@ impl History<'_> {
             if let Some(merged) = plan.merged_tip()
                 && plan.tree_base.as_ref() == Some(&base.commit)
                 && git.is_ancestor(&shared, merged)?
+                && !git.is_ancestor(&shared, plan.head_commit()?)?
             {
                 return Ok(plan.origin.as_ref().unwrap_or(&base.files).clone());
             }
@@ -103,6 +104,18 @@ impl History<'_> {
             }
         }
         Ok(landed)
+    }
+
+    /// Merges the tree's work from `landed` to `result` into the source's files `now`.
+    pub(crate) fn merge_work(&self, landed: &Oid, now: &Oid, result: &Oid) -> Result<Merge> {
+        let merged = self.git.merge_trees(landed, now, result)?;
+        if let Merge::Conflicts(_) = merged {
+            let base = self.past_hook_edits(landed, now, result)?;
+            if base != *landed {
+                return Ok(self.git.merge_trees(&base, now, result)?);
+            }
+        }
+        Ok(merged)
     }
 
     /// Returns the base for merging the tree's `result` with the source's files `now`. That is

@@ -15,6 +15,7 @@ mod onto;
 mod outcome;
 mod plan;
 mod saved;
+mod series;
 mod work;
 
 pub(crate) use crate::inspect::{merge_or_ours, take_files};
@@ -25,10 +26,13 @@ pub(crate) use history::{History, Layer};
 pub use hook_files::{HookFiles, MAX_HOOK_RUNS};
 pub(crate) use locked_checkout::{LockedCheckout, find_source, lock_source_checkout};
 pub(crate) use onto::Onto;
-pub use outcome::{Applied, Landing, LandingMode};
+pub use outcome::{Applied, Landing, LandingMode, MergeSide};
 pub(crate) use plan::{CommitPlan, Plan, Step, no_commits};
 pub(crate) use saved::{
     load_landings, release_landing, release_unrecorded, save_both_sides, swap_for,
 };
+pub(crate) use series::commit_series;
+pub(crate) use series::Series;
+pub use series::{Committer, NewCommit};
 pub use work::Work;
 pub(crate) use work::work;

@@ -2,14 +2,26 @@
 
 use withy_git::{FileStat, Oid};
 
+use super::series::Series;
+
 /// How work lands in the source.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum LandingMode {
     Uncommitted,
     /// As one commit, with this message.
     Commit(String),
-    /// As a merge of the tree's history, with this message.
-    Merge(String),
+    /// As a merge of these commits, with this message.
+    Merge(String, Option<MergeSide>),
+}
+
+/// The commits that a merge brings.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MergeSide {
+    pub(crate) series: Series,
+    /// The commit of the source that they build on.
+    pub(crate) parent: Oid,
+    /// The tree's files when they were made.
+    pub(crate) work: Oid,
 }
 
 /// The outcome of an apply.

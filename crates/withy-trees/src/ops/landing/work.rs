@@ -29,6 +29,13 @@ pub struct Work {
     pub notes: Vec<String>,
 }
 
+impl Work {
+    /// Returns the change between two git trees of a tree whose HEAD is `tip`.
+    pub(crate) fn between(from: Oid, to: Oid, tip: Option<Oid>) -> Self {
+        Self { landed: from.clone(), origin: from.clone(), from, to, tip, notes: Vec::new() }
+    }
+}
+
 /// Captures the work of a tree that the commit of `onto` lacks.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn work(cx: &Context, lease: &Lease, onto: &Head) -> Result<Work> {

@@ -1,5 +1,5 @@
-//! Bringing a tree up to date: with its target (`merge`), or with its `mirror` on another machine,
-//! whose commits travel as a `bundle`.
+//! Bringing a tree up to date: with its target (`merge`), with what was `pushed` of it, or with its
+//! `mirror` on another machine, whose commits travel as a `bundle`.
 
 mod bundle;
 mod incoming;
@@ -7,6 +7,7 @@ mod intent;
 mod merge;
 mod mirror;
 mod plan;
+mod pushed;
 
 pub use bundle::Bundle;
 pub(crate) use bundle::{read_bundle, write_bundle};
@@ -16,3 +17,4 @@ pub(crate) use merge::{merge_target, recover};
 pub use mirror::TreeRevision;
 pub(crate) use mirror::{commit_of, diff_of, mirror, require_mirrorable, revision, save_revision};
 pub use plan::OnConflict;
+pub(crate) use pushed::{last_pushed, merge_pushed};

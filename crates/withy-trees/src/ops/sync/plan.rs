@@ -102,6 +102,7 @@ pub(super) fn plan_sync(
     else {
         return Ok(None);
     };
+    let landed = history.past_hook_edits(&landed, &theirs, &local.working)?;
     let base = Base::commit_for(git, &head.commit, &theirs)?;
     // The tree's name is left out, as it may be made from a prompt.
     let message = format!("Merge branch '{}'", head.label);

@@ -114,6 +114,8 @@ struct PullRequestBody {
     title: Option<String>,
     body: Option<String>,
     draft: bool,
+    /// Push the agent's own commits, and not one for all the work.
+    keep_commits: bool,
     /// The branch to merge into.
     base: Option<String>,
     remote: Option<String>,
@@ -163,6 +165,7 @@ fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest
         title,
         body,
         draft,
+        keep_commits,
         base,
         remote,
         branch,
@@ -176,6 +179,7 @@ fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest
         title,
         body,
         draft,
+        keep_commits,
         base,
         remote,
         branch,
