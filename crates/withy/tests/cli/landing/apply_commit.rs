@@ -58,7 +58,9 @@ fn the_users_staged_and_unstaged_changes_stay_just_that() {
 #[test]
 fn the_users_hooks_run_and_see_only_what_is_committed() {
     let hooks = ["pre-merge-commit", "pre-commit", "commit-msg", "post-commit", "post-merge"];
-    for (args, expected) in COMMITTING.into_iter().zip([&hooks[1..4], &hooks]) {
+    // Each of the two commits that the merge brings comes first. It has the files of the last one.
+    let merge = [&hooks[1..3], &hooks[1..3], &hooks[..1], &hooks[2..]].concat();
+    for (args, expected) in COMMITTING.into_iter().zip([&hooks[1..4], &merge]) {
         let world = with_work();
         world.sh("touch mine; git add mine");
         for hook in hooks {
@@ -72,10 +74,12 @@ fn the_users_hooks_run_and_see_only_what_is_committed() {
 
 #[test]
 fn a_hook_that_fails_is_quoted_and_changes_nothing() {
-    for (hook, args) in [
-        ("pre-commit", COMMITTING[0]),
-        ("commit-msg", COMMITTING[1]),
-        ("pre-merge-commit", COMMITTING[1]),
+    let rolled_back = "The applied files are as they were.";
+    for (hook, args, outcome) in [
+        ("pre-commit", COMMITTING[0], rolled_back),
+        ("commit-msg", COMMITTING[0], rolled_back),
+        ("commit-msg", COMMITTING[1], "one was not applied"),
+        ("pre-merge-commit", COMMITTING[1], rolled_back),
     ] {
         let world = with_work();
         world.sh("sed -i s/9/mine/ src/lib.txt; git add .");
@@ -83,7 +87,7 @@ fn a_hook_that_fails_is_quoted_and_changes_nothing() {
         world
             .changes_nothing(args, 1)
             .says("not like this")
-            .says("The applied files are as they were.");
+            .says(outcome);
         world.withy("apply one").ok().says("2 files changed");
     }
 }

@@ -7,6 +7,7 @@ mod apply_files;
 mod checkpoint;
 mod close;
 mod compare;
+mod history;
 mod landed;
 mod message;
 mod pr;

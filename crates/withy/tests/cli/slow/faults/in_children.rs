@@ -1,4 +1,4 @@
-//! Withy is killed while git runs a hook or a filter, both of which survive it.
+//! Withy is killed while git runs a hook or a filter, which in your checkout survive it.
 
 use std::fs::{self, File};
 
@@ -15,6 +15,8 @@ call=0; until mkdir "$WORLD/calls/$call" 2>/dev/null; do call=$((call + 1)); don
 [ $call = "$STRIKE" ] || exit 0
 given() { ls -d "$PWD" "${GIT_INDEX_FILE%/*}" "$GIT_OBJECT_DIRECTORY" "$GIT_DIR" 2>/dev/null; }
 before=$(given)
+# In a trial tree, it is ended with Withy.
+[ -z "$WITHY_NAME" ] || touch "$WORLD/resumed"
 touch "$WORLD/paused"
 while [ -e "$WORLD/paused" ]; do sleep 0.02; done
 [ "$(given)" = "$before" ] || echo "$before" > "$WORLD/cleared"
