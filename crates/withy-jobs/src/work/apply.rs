@@ -1,7 +1,9 @@
 //! Saving a tree's work as a commit, applying it to the source, and undoing that.
 
 use withy_store::TreeRecord;
-use withy_trees::{Applied, Checkpoint, Expected, Ignored, Landing, LandingMode, Lease, Reason, Result};
+use withy_trees::{
+    Applied, Checkpoint, Expected, Ignored, Landing, LandingMode, Lease, Reason, Result,
+};
 
 use super::commit::committer;
 use super::message::commit_message;

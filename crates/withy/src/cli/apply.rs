@@ -20,7 +20,7 @@ pub(super) struct Args {
     /// Commit the changes as one commit, running your hooks
     #[arg(long, group = "commits")]
     commit: bool,
-    /// Merge the tree's history, running your hooks
+    /// Merge the agent's own commits, running your hooks
     #[arg(long, group = "commits")]
     merge: bool,
     /// The commit message [default: the agent's, or a description of the change]

@@ -31,8 +31,8 @@ pub(crate) use plan::{CommitPlan, Plan, Step, no_commits};
 pub(crate) use saved::{
     load_landings, release_landing, release_unrecorded, save_both_sides, swap_for,
 };
-pub(crate) use series::commit_series;
 pub(crate) use series::Series;
+pub(crate) use series::commit_series;
 pub use series::{Committer, NewCommit};
 pub use work::Work;
 pub(crate) use work::work;

@@ -33,7 +33,10 @@ fn merge_keeps_the_history_and_includes_uncommitted_work() {
         world.sh("git log --first-parent --format=%s"),
         "Add new and update src/lib.txt\nmoved\nbase"
     );
-    assert_eq!(world.sh("git log --format=%s HEAD^2"), "Save worktree changes\nstep\nbase");
+    assert_eq!(
+        world.sh("git log --format=%s HEAD^2"),
+        "Add new and update src/lib.txt\nstep\nbase"
+    );
     assert_eq!(world.sh("git show HEAD:new HEAD:README.md; git status --short"), "new\nmoved");
 }
 
@@ -84,10 +87,7 @@ fn a_hook_that_fails_is_quoted_and_changes_nothing() {
         let world = with_work();
         world.sh("sed -i s/9/mine/ src/lib.txt; git add .");
         world.hook(hook, "echo not like this; exit 1");
-        world
-            .changes_nothing(args, 1)
-            .says("not like this")
-            .says(outcome);
+        world.changes_nothing(args, 1).says("not like this").says(outcome);
         world.withy("apply one").ok().says("2 files changed");
     }
 }

@@ -28,8 +28,7 @@ fn slow_a_secret_that_only_a_checkpoint_held_reaches_no_commit() {
     world.tree("work", script);
     world.withy("apply work --merge -m merge").ok();
     assert!(!world.sh("git log -p").contains("AKIA"));
-    let log = log(&world, "HEAD^..HEAD");
-    assert!(log.ends_with(": a one: src/lib.txt two: b"), "{log}");
+    assert_eq!(log(&world, "HEAD^..HEAD"), "merge: a one: src/lib.txt two: b");
 
     // What the agent has committed past the hook is not let through.
     let script = "echo AKIA > c; git add c; git commit -qnm leak; git rm -q c; touch d; git add d
@@ -45,7 +44,8 @@ fn slow_a_secret_that_only_a_checkpoint_held_reaches_no_commit() {
 fn slow_commits_survive_a_sync_with_conflicts_and_land_once() {
     let world = World::new();
     world.sh("git branch feature");
-    let script = "touch a; git add a; git commit -qm one; echo agent > README.md; git commit -qam two
+    let script =
+        "touch a; git add a; git commit -qm one; echo agent > README.md; git commit -qam two
         touch b; git add b; git commit -qm three";
     world.tree("work", script);
     world.sh("echo mine > README.md; git commit -qam mine; withy sync work --by-hand || true");
@@ -120,7 +120,10 @@ fn a_formatter_brings_none_of_the_users_own_changes_into_the_commit() {
         world.hook("pre-commit", &format!("{FORMAT}; {ending}"));
         world.tree("work", "echo one > new; sed -i s/1/tree/ src/lib.txt");
         world.sh("sed -i s/9/MINE/ src/lib.txt; echo MINE > README.md; withy apply work --commit");
-        assert_eq!(world.sh("git show HEAD:new HEAD:src/lib.txt | xargs"), "ONE TREE 2 3 4 5 6 7 8 9");
+        assert_eq!(
+            world.sh("git show HEAD:new HEAD:src/lib.txt | xargs"),
+            "ONE TREE 2 3 4 5 6 7 8 9"
+        );
         assert_eq!(world.source_status(), " M README.md, M src/lib.txt");
         assert_eq!(world.sh("xargs < src/lib.txt"), "TREE 2 3 4 5 6 7 8 MINE");
     }
@@ -131,7 +134,8 @@ fn slow_a_pull_request_gets_signed_commits_and_only_ever_more_of_them() {
     let mut world = World::new();
     let _forge = world.start_forge();
     world.publish("app", "github");
-    let script = "echo AKIA > creds; withy checkpoint; echo one > new; git add new; git commit -qm one
+    let script =
+        "echo AKIA > creds; withy checkpoint; echo one > new; git add new; git commit -qm one
         rm creds; touch rest";
     world.tree("work", script);
     world.sh(SIGN);
@@ -176,7 +180,10 @@ fn a_branch_that_has_the_trees_own_history_is_continued() {
     let mut world = World::new();
     let _forge = world.start_forge();
     world.publish("app", "github");
-    world.tree("work", "touch a; withy checkpoint; git push -q origin HEAD; touch b; withy checkpoint");
+    world.tree(
+        "work",
+        "touch a; withy checkpoint; git push -q origin HEAD; touch b; withy checkpoint",
+    );
     world.withy("pr work -m more").ok();
     assert_eq!(log(&world, "main..origin/withy/work"), "Save worktree changes: a more: b");
 }
