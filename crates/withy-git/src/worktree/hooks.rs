@@ -19,6 +19,7 @@ pub struct OpenCommit<'a> {
     git_dir: &'a Path,
     head: &'a Oid,
     merged: Option<&'a Oid>,
+    action: &'a str,
     variables: [(&'static str, Bytes); 4],
 }
 
@@ -31,14 +32,17 @@ impl Git {
 
     /// Begins a commit on top of `head`, which merges `merged` if there is one. In that case, call
     /// [`abandon_merge`](Self::abandon_merge) after an error or a crash.
+    ///
+    /// `action` is the reason in the reflog, also for a commit that a hook adds.
     pub fn begin_commit<'a>(
         &'a self,
         git_dir: &'a Path,
         head: &'a Oid,
         merged: Option<&'a Oid>,
+        action: &'a str,
     ) -> Result<OpenCommit<'a>> {
         let variables = self.commit_hook_variables()?;
-        let open = OpenCommit { git: self, git_dir, head, merged, variables };
+        let open = OpenCommit { git: self, git_dir, head, merged, action, variables };
         self.refresh_index()?;
         if let Some(merged) = merged {
             withy_os::file::write(git_dir.join("MERGE_HEAD"), format!("{merged}\n"))
@@ -54,8 +58,8 @@ impl OpenCommit<'_> {
         self.run(vec![CommitHook::PreCommit.name().into()])
     }
 
-    /// Commits the git tree `files` and moves HEAD, with `action` as the reason in the reflog.
-    pub fn finish(self, files: &Oid, message: &str, action: &str) -> Result<()> {
+    /// Commits the git tree `files` and moves HEAD.
+    pub fn finish(self, files: &Oid, message: &str) -> Result<()> {
         let failed = |source| self.failed(source);
         let file = self.git_dir.join("COMMIT_EDITMSG");
         withy_os::file::write(&file, format!("{}\n", message.trim_end())).map_err(failed)?;
@@ -66,7 +70,8 @@ impl OpenCommit<'_> {
         let message = String::from_utf8_lossy(&message);
         let parents: Vec<_> = [self.head].into_iter().chain(self.merged).collect();
         let commit = self.git.commit_tree_as_user(files, &parents, &message)?;
-        let reason = format!("{action}: {}", message.trim().lines().next().unwrap_or_default());
+        let subject = message.trim().lines().next().unwrap_or_default();
+        let reason = format!("{}: {subject}", self.action);
         let call = self.git.call_with_hooks("update-ref -m").arg(reason);
         call.args(["HEAD", commit.as_str(), self.head.as_str()]).run()?;
 
@@ -89,7 +94,7 @@ impl OpenCommit<'_> {
         for (name, value) in &self.variables {
             call = call.env(name, value.as_path());
         }
-        call.run().map(drop).map_err(|error| match error {
+        call.env("GIT_REFLOG_ACTION", self.action).run().map(drop).map_err(|error| match error {
             Error::Failed { message, .. } => Error::Failed { command, message },
             other => other,
         })

@@ -19,11 +19,11 @@ pub(crate) fn record_hook_edits(
     if before == after {
         return Ok(());
     }
-    let git = git.past_stand_in();
-    let earlier = git.tip(pin(record).as_bytes())?;
+    let real = git.past_stand_in();
+    let earlier = real.tip(pin(record).as_bytes())?;
     let before = git.internal_commit(before, &Vec::from_iter(&earlier))?;
     let after = git.internal_commit(after, &[&before])?;
-    Ok(git.pin(&pin(record), &after)?)
+    Ok(real.pin(&pin(record), &git.real_commit(after)?)?)
 }
 
 /// Returns the git tree `files` with those of the recorded edits that apply to it cleanly.

@@ -55,7 +55,8 @@ fn run_hooks_and_commit(
 ) -> Result<()> {
     let head = plan.head_commit()?;
     let merged = commit.merges.as_ref();
-    let open = git.begin_commit(target.git_data.git_dir(), head, merged)?;
+    let action = action(plan);
+    let open = git.begin_commit(target.git_data.git_dir(), head, merged, &action)?;
     // The last commit of a merge's side has just passed with its files.
     let has_passed = merged.map(|tip| git.tree_of(tip)).transpose()?.as_ref() == Some(&commit.tree);
     let files = if !has_passed && git.commit_hooks()?.present.contains(&CommitHook::PreCommit) {
@@ -67,7 +68,7 @@ fn run_hooks_and_commit(
         return Err(Error::failed(Code::Commit, "the hooks have left nothing to commit"));
     }
     record_hook_edits(&target.git, record, &commit.tree, &files)?;
-    Ok(open.finish(&files, message, &action(plan))?)
+    Ok(open.finish(&files, message)?)
 }
 
 /// Returns the reflog message for the commit of `plan`.

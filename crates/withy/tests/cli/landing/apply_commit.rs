@@ -33,10 +33,8 @@ fn merge_keeps_the_history_and_includes_uncommitted_work() {
         world.sh("git log --first-parent --format=%s"),
         "Add new and update src/lib.txt\nmoved\nbase"
     );
-    assert_eq!(
-        world.sh("git log --format=%s HEAD^2"),
-        "Add new and update src/lib.txt\nstep\nbase"
-    );
+    let subject = world.sh("git log -1 --format=%s");
+    assert_eq!(world.sh("git log --format=%s HEAD^2"), format!("{subject}\nstep\nbase"));
     assert_eq!(world.sh("git show HEAD:new HEAD:README.md; git status --short"), "new\nmoved");
 }
 

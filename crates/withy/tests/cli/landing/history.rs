@@ -19,7 +19,9 @@ fn log(world: &World, range: &str) -> String {
 #[test]
 fn slow_a_secret_that_only_a_checkpoint_held_reaches_no_commit() {
     let world = World::new();
-    world.sh("echo .env > .worktreeinclude; git add .; git commit -qm include; echo AKIA > .env");
+    world.sh(
+        "echo .env > .worktreeinclude; git add .; git commit -qm include; echo AKIA-env > .env",
+    );
     world.hook("pre-commit", NO_SECRETS);
     let script = "echo AKIA > creds; sed -i 1aAKIA src/lib.txt; echo a > a; withy checkpoint
         sed -i s/9/nine/ src/lib.txt; git mv creds moved; git add -f .env; git commit -qnam one
@@ -161,7 +163,9 @@ fn slow_a_pull_request_gets_signed_commits_and_only_ever_more_of_them() {
     world.withy("pr work --keep-commits").ok();
     assert_eq!(pushed(), "first: new rest review: reviewed two: new");
 
-    world.sh("echo moved > README.md; git commit -qnam moved; git push -q; withy sync work");
+    world.sh(
+        "echo moved > README.md; git commit -qnam moved; git push -q origin main; withy sync work",
+    );
     world.sh_in_tree("work", "touch last");
     world.withy("pr work -m last").ok();
     assert_eq!(pushed(), "first: new rest review: reviewed two: new last: last");

@@ -36,7 +36,8 @@ pub(super) fn from_steps(
         step.files = take_files(home, git, &step.files, &work.from, |path| provided.has(path))?;
         let Some(own) = &step.own else { continue };
         let changes = git.file_changes(own.parents.first().unwrap_or(&work.from), &own.tree)?;
-        let changes: Vec<_> = changes.into_iter().map(|file| file.change).collect();
+        let mut changes: Vec<_> = changes.into_iter().map(|file| file.change).collect();
+        changes.retain(|change| !provided.has(&change.path));
         chosen.add_written(&changes)?;
         last_change.extend(changes.into_iter().map(|change| (change.path, at)));
     }
