@@ -104,12 +104,20 @@ pub(super) fn plan_sync(
     };
     let landed = history.past_hook_edits(&landed, &theirs, &local.working)?;
     let base = Base::commit_for(git, &head.commit, &theirs)?;
-    // The tree's name is left out, as it may be made from a prompt.
-    let message = format!("Merge branch '{}'", head.label);
+    let message = merge_message(&head.label, &head.commit);
     let identity = tree::identity(git)?;
     let planner = SyncPlanner { git, local, tip, base, theirs, shared, landed, message, identity };
     let outcome = planner.merge(record, &head.label, on_conflict)?;
     planner.into_plan(record, locked, outcome, Vec::from_iter(note)).map(Some)
+}
+
+/// Returns the message of a sync's merge. It names no tree, as a name may be made from a prompt.
+fn merge_message(label: &str, commit: &Oid) -> String {
+    if label.contains("withy/") || label.starts_with("withy-") || label == commit.short() {
+        format!("Merge commit '{}'", commit.short())
+    } else {
+        format!("Merge branch '{label}'")
+    }
 }
 
 impl TreeContents {
