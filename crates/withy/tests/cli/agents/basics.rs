@@ -63,7 +63,7 @@ fn a_task_becomes_an_applied_change(world: &World, agent: &str) {
         ("new\n".into(), " M README.md".into())
     );
     world.withy("apply fix-login-redirect --commit").ok();
-    assert_eq!(world.sh("git log -1 --format=%B"), "Update README.md");
+    assert_eq!(world.sh("git log -1 --format=%B"), "update README.md");
 }
 
 fn a_request_is_declined_and_listed(world: &World, agent: &str) {

@@ -24,7 +24,7 @@ fn without_an_agent_the_trees_commits_or_its_diff_describe_the_work() {
     assert_eq!(commit("own"), "Start a\n\nWhy.\n\n* Start b");
     // What has landed is not described again.
     world.sh_in_tree("own", "touch c; echo 3 > a");
-    assert_eq!(commit("own"), "Add c and update a");
+    assert_eq!(commit("own"), "add c and update a");
 
     world.sh("for n in 1 2 3 4; do git commit -q --allow-empty -m \"fix(ui)!: step $n\"; done");
     world.tree("part", "git rm -q a; git commit -qm 'Drop a'; touch new; echo 1 > b");
@@ -41,9 +41,9 @@ fn the_editor_replaces_the_message() {
         world.run(command.env("GIT_EDITOR", editor))
     };
     apply("false", "").exits(1).says("`false` exited with 1");
-    apply("sed -i /^Add/d", "").exits(1).says("its message is empty");
+    apply("sed -i /^add/d", "").exits(1).says("its message is empty");
     world.hook("commit-msg", "! grep -q rejected \"$1\"");
-    apply("sed -i s/Add/rejected/", "").exits(1).says("Your message was:\nrejected new");
+    apply("sed -i s/^add/rejected/", "").exits(1).says("Your message was:\nrejected new");
     assert_eq!((last_message(&world), world.source_status()), ("base".into(), "".into()));
     apply("sed -i s/7/8/", "-m '#7 is no comment'").ok();
     assert_eq!(last_message(&world), "#8 is no comment");
