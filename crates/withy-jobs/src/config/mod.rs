@@ -268,10 +268,11 @@ impl From<toml::de::Error> for Problem {
             };
         };
         let problem = Self::new(offset, format!("unknown key `{unknown}`"));
-        Self {
-            error: problem.error.hint(format!("the nearest known key is `{nearest}`")),
-            ..problem
-        }
+        let hint = match unknown {
+            "defaults" => format!("it is a table of {REPOSITORY_CONFIG}, which `--local` changes"),
+            _ => format!("the nearest known key is `{nearest}`"),
+        };
+        Self { error: problem.error.hint(hint), ..problem }
     }
 }
 

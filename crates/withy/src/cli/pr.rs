@@ -35,7 +35,7 @@ pub(super) struct Args {
     /// Open it as a draft
     #[arg(long)]
     draft: bool,
-    /// The branch to merge into [default: the tree's target]
+    /// The branch to merge into, which becomes the tree's target [default: its target]
     #[arg(long, visible_alias = "onto", value_name = "BRANCH")]
     base: Option<String>,
     /// The remote to push to [default: the last one, or origin]

@@ -163,6 +163,11 @@ fn propose(
             .note(format_args!("Its work is on {}, as {}.", to.remote, to.branch))
             .hint("run it again when that is fixed; it makes no duplicate")
     })?;
+    // That is where its work will land, if this repository knows the branch.
+    let onto = new.base.as_ref().map(|base| cx.trees.target_named(tree, base));
+    if let Some(Ok(branch)) = onto {
+        cx.store().set_target(&tree.id, &branch)?;
+    }
     Ok(Some(PullRequest {
         outcome,
         number: request.number,

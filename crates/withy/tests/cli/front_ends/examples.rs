@@ -192,7 +192,10 @@ fn every_config_in_the_manual_is_taken() {
     let configs: Vec<_> = pages.iter().flat_map(|(_, text)| blocks(text, "```toml\n")).collect();
     assert!(configs.len() > 5);
     for config in configs {
-        world.configure(config);
+        // Only a repository's config has this table.
+        let (user, own) = if config.contains("[defaults]") { ("", config) } else { (config, "") };
+        world.configure(user);
+        world.write("app/.withy/config.toml", own);
         world.withy("config").ok().says("config.toml:");
     }
 }

@@ -78,7 +78,6 @@ fn slow_a_list_starts_no_git_for_what_it_knows() {
 #[test]
 fn slow_rm_takes_what_has_landed_here_with_its_branches() {
     let world = World::new();
-    world.configure("[close]\nenabled = true");
     world.sh("git clone -q . ../other; cd ../other; cd $(withy new far); touch far; withy apply far --commit");
     for name in ["done", "held", "grown", "parent"] {
         world.job(name, "", &format!("touch {name}")).ok();
@@ -89,7 +88,11 @@ fn slow_rm_takes_what_has_landed_here_with_its_branches() {
     world.sh_in_tree("parent", "cd $(withy new child); touch child");
     world.withy("hold held").ok();
     world.changes_nothing("rm --landed --dry-run", 0).says("withy/done would be deleted");
-    let removed = world.withy("rm --landed --json").ok();
+    // Closing would need an origin. The keeper stays for as long as it is on.
+    world.configure("[close]\nenabled = true");
+    let removed = world.withy("rm --landed --json");
+    world.configure("");
+    let removed = removed.ok();
     assert_eq!(
         (removed.column("/name"), removed.column("/landed")),
         ("done".into(), "true".into())

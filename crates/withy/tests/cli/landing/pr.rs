@@ -78,6 +78,9 @@ fn slow_a_request_goes_into_the_target_whatever_is_checked_out() {
     world.sh("git push -q origin feature; withy pr fix; git switch -q main; withy pr part");
     let bases: Vec<_> = forge.requests().iter().map(|request| request["base"].clone()).collect();
     assert_eq!(bases, ["main", "feature"]);
+    world.withy("pr fix --onto feature").ok();
+    assert_eq!(forge.requests()[0]["base"], "feature");
+    assert_eq!(world.entry("fix")["target"], "feature");
 }
 
 #[test]

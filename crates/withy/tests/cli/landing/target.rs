@@ -122,6 +122,7 @@ fn slow_a_repository_names_its_default_base_and_check() {
     assert_eq!(checks, "failed null null null null passed failed passed null");
 
     world.withy("config set --local defaults.check-preset test").exits(2).says("exclude");
+    world.withy("config set defaults.base main").exits(2).says("--local");
     world.sh("withy config set --local defaults.base nowhere");
     world.withy("new lost").exits(2).says("config.toml, names no commit");
 }

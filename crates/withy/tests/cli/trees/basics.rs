@@ -29,7 +29,7 @@ fn a_tree_is_outside_the_source_locked_and_on_a_branch_without_upstream() {
     assert_eq!(entry["base"], world.sh("git rev-parse HEAD"));
     assert_eq!((&entry["branch"], &entry["job"]), (&json!("withy/one"), &json!(null)));
     assert_eq!(world.withy("ls --json").ok().json(), json!([entry]));
-    world.withy("ls").ok().says("one").says("unchanged  ready");
+    world.withy("ls").ok().says("one").says("unchanged  main    ready");
     world.withy("show one").ok().says(&world.sh("git rev-parse HEAD"));
 }
 
