@@ -4,9 +4,9 @@
 //! several durable steps defines an intent for the journal and a function that recovers from it.
 //!
 //! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint`,
-//! `landing` and `landed` are shared steps; then come `describe`, `direct`, `apply`, `sync`, `outgoing`, `push`,
-//! `trial_merge`, `remove`, `create`, `trial_tree`, `adopt` and `restore`. Each serves one kind of
-//! tree, and `kind` chooses among them.
+//! `landing` and `landed` are shared steps; then come `describe`, `direct`, `apply`, `sync`,
+//! `outgoing`, `push`, `trial_merge`, `remove`, `create`, `trial_tree`, `adopt` and `restore`. Each
+//! serves one kind of tree, and `kind` chooses among them.
 //!
 //! It may use every layer but `maintain` and `facade`.
 

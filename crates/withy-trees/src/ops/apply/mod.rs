@@ -10,12 +10,13 @@ use std::slice;
 
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
+use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use super::landing::{
     Applied, CommitPlan, History, LandingMode, Layer, LockedCheckout, Plan, finished_work,
     load_landings, lock_source_checkout, no_commits, objects, release_landing, release_unrecorded,
-    save_both_sides, swap_for, take_files,
+    save_both_sides, save_hook_edits, swap_for, take_files,
 };
 use super::open_merge;
 use super::swap::{Side, Skipped};
@@ -159,6 +160,10 @@ fn record_landing(
     objects::restore(&cx.home, &git, record, slice::from_ref(plan))?;
     if made.is_none() {
         plan.commit = None;
+    }
+    if let (Some(commit), Some(made)) = (&plan.commit, &made) {
+        save_hook_edits(&cx.home, record, target, plan, &commit.tree, made)
+            .or_warn("cannot save the hooks' edits for an undo");
     }
     if let (Some(commit), Some(made)) = (&mut plan.commit, made) {
         // A hook, such as a formatter, may have staged more.

@@ -29,7 +29,7 @@ pub(crate) use onto::Onto;
 pub use outcome::{Applied, Landing, LandingMode, MergeSide};
 pub(crate) use plan::{CommitPlan, Plan, Step, no_commits};
 pub(crate) use saved::{
-    load_landings, release_landing, release_unrecorded, save_both_sides, swap_for,
+    load_landings, release_landing, release_unrecorded, save_both_sides, save_hook_edits, swap_for,
 };
 pub(crate) use series::Series;
 pub(crate) use series::commit_series;

@@ -1,6 +1,6 @@
 //! Saving the file copies and git objects needed to carry out or undo a landing.
 
-use withy_git::{Git, TreeChange};
+use withy_git::{Git, Oid, TreeChange};
 use withy_os::split_path;
 use withy_store::{Id, TreeRecord};
 
@@ -8,6 +8,7 @@ use super::locked_checkout::LockedCheckout;
 use super::objects;
 use super::plan::Plan;
 use crate::base::{Context, Home, IoContext, Result, crash, files};
+use crate::inspect::keep_hook_edits;
 use crate::ops::swap::{Side, Swap};
 
 /// Saves both versions of the changed files, and the plan's objects. Returns a note if a filter
@@ -42,6 +43,33 @@ pub(crate) fn save_both_sides(
     objects::keep(home, &git, record, plan)?;
     crash::point("apply.prepared");
     Ok(filter_error.map(|words| format!("files were written without their filter: {words}")))
+}
+
+/// Brings the saved new versions up to the commit `made`, in which hooks have edited the git tree
+/// `planned`. An undo would otherwise take those edits for the user's. It can be repeated.
+pub(crate) fn save_hook_edits(
+    home: &Home,
+    record: &TreeRecord,
+    target: &LockedCheckout,
+    plan: &Plan,
+    planned: &Oid,
+    made: &Oid,
+) -> Result<()> {
+    let git = target.git.uncancellable();
+    let edited = keep_hook_edits(home, &git, planned, &git.tree_of(made)?, &plan.working.after)?;
+    let mut changes = git.changes(&plan.working.after, &edited)?;
+    changes.retain(|it| it.before.is_some() && plan.paths.files.contains(&it.path));
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let after = swap_for(home, record, plan, target).side_dir(Side::After);
+    changes.iter().try_for_each(|change| files::remove(&after.join(change.path.as_path())))?;
+    let scratch = home.scratch()?;
+    let git = git.with_index(&scratch.join("index"));
+    git.read_tree(&edited)?;
+    let written = changes.iter().filter(|change| change.after.is_some());
+    git.export(&written.map(|change| &change.path[..]).collect::<Vec<_>>(), &after)?;
+    Ok(())
 }
 
 /// Returns the landings of a tree, oldest first, after restoring any of their objects that git

@@ -121,13 +121,17 @@ fn a_formatter_brings_none_of_the_users_own_changes_into_the_commit() {
         let world = World::new();
         world.hook("pre-commit", &format!("{FORMAT}; {ending}"));
         world.tree("work", "echo one > new; sed -i s/1/tree/ src/lib.txt");
-        world.sh("sed -i s/9/MINE/ src/lib.txt; echo MINE > README.md; withy apply work --commit");
+        world.sh("sed -i s/9/MINE/ src/lib.txt; echo MINE > README.md");
+        let before = world.source_state();
+        world.withy("apply work --commit").ok();
         assert_eq!(
             world.sh("git show HEAD:new HEAD:src/lib.txt | xargs"),
             "ONE TREE 2 3 4 5 6 7 8 9"
         );
         assert_eq!(world.source_status(), " M README.md, M src/lib.txt");
         assert_eq!(world.sh("xargs < src/lib.txt"), "TREE 2 3 4 5 6 7 8 MINE");
+        world.withy("apply work --undo").ok();
+        assert_eq!(world.source_state(), before);
     }
 }
 
