@@ -31,7 +31,7 @@ fn merge_keeps_the_history_and_includes_uncommitted_work() {
     world.withy("apply one --merge").ok();
     assert_eq!(
         world.sh("git log --first-parent --format=%s"),
-        "Add new and update src/lib.txt\nmoved\nbase"
+        "add new and update src/lib.txt\nmoved\nbase"
     );
     let subject = world.sh("git log -1 --format=%s");
     assert_eq!(world.sh("git log --format=%s HEAD^2"), format!("{subject}\nstep\nbase"));

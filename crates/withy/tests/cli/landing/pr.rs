@@ -65,7 +65,7 @@ fn slow_a_request_is_opened_once_and_then_updated() {
     assert_eq!(remote(&world, "git show withy/work:new; git rev-list --count main"), "two\n1");
     assert_eq!(outcome(&world, "work --branch second"), "opened");
     assert_eq!(outcome(&world, "work"), "up_to_date");
-    assert_eq!(forge.requests()[1]["title"], "Add new");
+    assert_eq!(forge.requests()[1]["title"], "add new");
 }
 
 #[test]

@@ -168,7 +168,7 @@ pub(super) const MERGE: Scenario = Scenario {
         again_if_undone(scene, before, was_injected, "apply work --merge");
         assert_eq!(scene.world.source_status(), " M src/lib.txt,?? mine");
         let log = scene.world.sh("git log --format=%s --first-parent");
-        assert_eq!(log, "Add README.md/new and update 2 more files\nbase");
+        assert_eq!(log, "add README.md/new and update 2 more files\nbase");
         takes_back_exactly(scene, &before.source);
     },
     min_points: 9,
