@@ -57,6 +57,8 @@ pub(super) fn from_steps(
                 }
                 let mut stuck = &differing(git, &was, &files)? & &withheld;
                 stuck = &stuck - &differing(git, &lands, &instead)?;
+                // Nothing is missing of a file that already is as it ends.
+                stuck = &stuck & &differing(git, &lands, &work.to)?;
                 if stuck.iter().any(|path| last_change.get(path).is_some_and(|&last| last > at)) {
                     step.is_folded = true;
                 } else {
