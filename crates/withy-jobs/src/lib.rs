@@ -51,9 +51,9 @@ pub use log::{
 };
 pub use model::{
     CHORES_COMMAND, Caller, Check, CheckCommand, CheckState, Declined, Diffstat, Failure,
-    HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, LOG_VARIABLE, Launch, MAX_TASK_BYTES,
-    ON_BEHALF_VARIABLE, Placement, RUNNER_COMMAND, RemoteEntry, Report, STANDBY_COMMAND,
-    SUPERVISOR_COMMAND, Work,
+    HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, LAND_COMMAND, LOG_VARIABLE, LandError,
+    LandOutcome, LandPlan, LandResult, LandedCommit, Launch, MAX_TASK_BYTES, ON_BEHALF_VARIABLE,
+    Placement, RUNNER_COMMAND, RemoteEntry, Report, STANDBY_COMMAND, SUPERVISOR_COMMAND, Work,
 };
 pub use query::board::{Board, BoardSection, Workload};
 pub use query::choice::{Choice, Chosen, Pick, Selection};
@@ -72,6 +72,7 @@ pub use work::claude_worktree::ClaudeWorktree;
 pub use work::comment::{Comment, Side};
 pub use work::doctor::{Diagnosis, FenceSupport, Program};
 pub use work::group::{Added, Group, Member};
+pub use work::land::{LandProgress, LandRequest};
 pub use work::launch::Launched;
 pub use work::launch::plan::{Plan, PlannedRepo, StartPoint};
 pub use work::message::Editor;

@@ -9,6 +9,8 @@ use std::{fmt, io};
 #[derive(Debug, Clone, Default)]
 pub struct Cancel {
     flag: Arc<AtomicBool>,
+    /// The flags of those that this is a child of.
+    parents: Vec<Arc<AtomicBool>>,
     deadline: Option<Instant>,
 }
 
@@ -34,7 +36,13 @@ impl Cancel {
     /// The same flag, with a deadline no later than `limit` from now.
     pub fn within(&self, limit: Duration) -> Self {
         let deadline = self.deadline.into_iter().chain(Instant::now().checked_add(limit)).min();
-        Self { flag: Arc::clone(&self.flag), deadline }
+        Self { deadline, ..self.clone() }
+    }
+
+    /// One that is cancelled with this, and can also be cancelled alone.
+    pub fn child(&self) -> Self {
+        let parents = self.parents.iter().chain([&self.flag]).cloned().collect();
+        Self { flag: Arc::default(), parents, deadline: self.deadline }
     }
 
     pub fn cancel(&self) {
@@ -42,7 +50,7 @@ impl Cancel {
     }
 
     pub fn check(&self) -> Result<(), Interrupted> {
-        if self.flag.load(Ordering::Relaxed) {
+        if self.parents.iter().chain([&self.flag]).any(|flag| flag.load(Ordering::Relaxed)) {
             Err(Interrupted::Cancelled)
         } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             Err(Interrupted::TimedOut)

@@ -37,6 +37,7 @@ pub use open::Store;
 pub use trees::checks::CheckRecord;
 pub use trees::completion::TreeFilter;
 pub use trees::events::{Event, EventKind};
+pub use trees::lands::LandRecord;
 pub use trees::outline::Outline;
 pub use trees::untargeted::Untargeted;
 pub use trees::{Proof, TreeRecord, TreeState};

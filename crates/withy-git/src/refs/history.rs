@@ -56,6 +56,18 @@ impl Git {
         Ok(call.args(off_branches(except)).run()?.is_empty())
     }
 
+    /// The branches, remote branches and tags that contain `commit`, by full name.
+    pub fn refs_containing(&self, commit: &Oid) -> Result<Vec<String>> {
+        let call = self.call("for-each-ref --format=%(refname) --contains").arg(commit.as_str());
+        let output = call.args(["refs/heads", "refs/remotes", "refs/tags"]).run()?;
+        Ok(output.lines().map(|name| name.to_str_lossy().into_owned()).collect())
+    }
+
+    pub fn message_of(&self, commit: &Oid) -> Result<String> {
+        let call = self.call("rev-list -1 --no-commit-header --encoding=UTF-8 --format=%B");
+        Ok(call.args([commit.as_str(), "--"]).run()?.trim_ascii_end().to_str_lossy().into_owned())
+    }
+
     /// The commit at the full ref name `name`, if that ref exists.
     pub fn tip(&self, name: &[u8]) -> Result<Option<Oid>> {
         let output =

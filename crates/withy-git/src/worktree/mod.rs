@@ -49,6 +49,25 @@ impl Git {
         call.run().map(drop)
     }
 
+    /// The operation that some checkout of the repository `common_dir` has left the full ref name
+    /// `branch` for. It will come back to that, and expects it unmoved.
+    pub fn operation_on_branch(common_dir: &Path, branch: &[u8]) -> Option<Operation> {
+        let linked = common_dir.join("worktrees").read_dir().into_iter().flatten().flatten();
+        let git_dirs = linked.map(|entry| entry.path()).chain([common_dir.into()]);
+        let short = branch.strip_prefix(b"refs/heads/").unwrap_or(branch);
+        let records = [
+            ("rebase-merge/head-name", branch, "a rebase"),
+            ("rebase-apply/head-name", branch, "a rebase"),
+            ("BISECT_START", short, "a bisection"),
+        ];
+        git_dirs.into_iter().find_map(|git_dir| {
+            let names_it = |&(file, name, _): &(&str, &[u8], &str)| {
+                withy_os::file::read(git_dir.join(file)).is_ok_and(|text| text.trim_ascii() == name)
+            };
+            records.into_iter().find(names_it).map(|(.., operation)| Operation(operation))
+        })
+    }
+
     /// The operation in progress in the checkout whose git directory is `git_dir`.
     pub fn operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
         let exists = |name: &str| match git_dir.join(name).symlink_metadata() {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use withy_agents::Access;
+use withy_os::raw::Bytes;
 use withy_os::{Dir, Environment, FileLock, Interrupted, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Content, Error, IoContext, Lease, Result, crash, format_paths};
@@ -30,6 +31,8 @@ pub(crate) enum CheckOrigin<'a> {
     Caller(Option<&'a Job>),
     /// The runner of the tree's job, after this many fixes. Its mark and scope cover the check.
     Runner { fixes: u32 },
+    /// `land`, in a trial tree. That has no job to take the subdirectory and the fence from.
+    Trial { subdir: &'a Bytes, is_lifted: bool },
 }
 
 /// The outcome of a check.
@@ -51,6 +54,13 @@ struct RunningCheck<'a> {
     log: LogWriter,
     lock: FileLock,
     failure_output: Option<String>,
+}
+
+impl CheckOrigin<'_> {
+    /// Whether no job's mark covers the processes of the check.
+    fn needs_mark(self) -> bool {
+        !matches!(self, Self::Runner { .. })
+    }
 }
 
 /// Runs `plan` and records the result. A check that cannot be run counts as failed.
@@ -93,7 +103,7 @@ pub(crate) fn run_check(
             running.run.check.conclude(CheckState::Cancelled, "it was stopped");
         }
         Err(error) => {
-            if error.code == Code::Survivors && matches!(origin, CheckOrigin::Caller(_)) {
+            if error.code == Code::Survivors && origin.needs_mark() {
                 // If this fails, the check counts as running for as long as its processes live.
                 end_check_processes(cx, id)?;
                 running.run.check.notes.push("its processes have been ended since".into());
@@ -172,8 +182,7 @@ impl RunningCheck<'_> {
             Some(fence) => fence.command(&env, env.shell()),
             None => env.command(env.shell()),
         };
-        let mut command =
-            supervisor_command(cx, id, &env, matches!(self.origin, CheckOrigin::Caller(_)));
+        let mut command = supervisor_command(cx, id, &env, self.origin.needs_mark());
         command.arg(shell.get_program()).args(shell.get_args());
         command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(&cwd);
 
@@ -213,7 +222,10 @@ impl RunningCheck<'_> {
     /// Returns the directory in which the tree's job works. Refuses a link, which could lead to the
     /// source.
     fn dir(&self) -> Result<PathBuf> {
-        let subdir = self.job.as_ref().map(|job| &job.spec.subdir);
+        let subdir = match self.origin {
+            CheckOrigin::Trial { subdir, .. } => Some(subdir),
+            _ => self.job.as_ref().map(|job| &job.spec.subdir),
+        };
         let Some(subdir) = subdir.filter(|subdir| !subdir.is_empty()) else {
             return Ok(self.tree.path.clone());
         };
@@ -238,7 +250,10 @@ impl RunningCheck<'_> {
             tree: &self.tree,
             environment: env,
             may_write: specs().all(|spec| spec.access != Access::Read),
-            is_lifted: self.job.is_some() && specs().all(|spec| !spec.is_fenced),
+            is_lifted: match self.origin {
+                CheckOrigin::Trial { is_lifted, .. } => is_lifted,
+                _ => self.job.is_some() && specs().all(|spec| !spec.is_fenced),
+            },
         };
         match fence::prepare(self.cx, &request)? {
             Fencing::Fenced(fence) => Ok(Some(fence)),

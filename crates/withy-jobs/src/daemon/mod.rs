@@ -19,6 +19,7 @@ use crate::context::Context;
 use crate::log::{keeper_log, runner_log};
 use crate::model::Caller;
 use crate::remote::sync::run_host_sync;
+use crate::work::land::land_in_background;
 
 /// Which background process to be.
 #[derive(Debug)]
@@ -35,6 +36,10 @@ pub enum Role {
     /// Answers another machine on the standard input and output.
     Host,
     Chores,
+    /// Carries out one run of `land`.
+    Land {
+        id: Id,
+    },
 }
 
 /// A background process that has opened its home.
@@ -57,6 +62,7 @@ impl Daemon {
             Role::HostSync { .. } => "host-sync",
             Role::Host => "host",
             Role::Chores => "chores",
+            Role::Land { .. } => "land",
         }
     }
 
@@ -78,6 +84,7 @@ impl Daemon {
             Role::HostSync { host } => run_host_sync(&cx, &host),
             Role::Host => host::run(cx, io::stdin().lock(), io::stdout().lock()),
             Role::Chores => chores::run(&cx),
+            Role::Land { id } => land_in_background(&cx, &id),
         }
     }
 }

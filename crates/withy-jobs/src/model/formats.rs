@@ -5,6 +5,7 @@ use serde_json::json;
 use withy_agents::{Access, Agent, Reviewer, Rule, Usage, WindowsSandbox};
 
 use super::check::{CheckRun, CheckState};
+use super::land::{LandPlan, LandResult};
 use super::launch::Launch;
 use super::message::Message;
 use super::report::Report;
@@ -23,6 +24,12 @@ fn jobs() {
     assert_json::<Report>("jobs/report");
     assert_json::<Notice>("jobs/notice");
     assert_json::<Activity>("jobs/activity");
+}
+
+#[test]
+fn lands() {
+    assert_json::<LandPlan>("jobs/land-plan");
+    assert_json::<LandResult>("jobs/land-result");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod check;
 mod check_plan;
 #[cfg(test)]
 pub(crate) mod formats;
+mod land;
 mod launch;
 mod message;
 mod remote;
@@ -20,6 +21,8 @@ pub(crate) use check::CheckRun;
 pub use check::{Check, CheckState};
 pub use check_plan::CheckCommand;
 pub(crate) use check_plan::{CheckPlan, DEFAULT_CHECK_TIMEOUT};
+pub(crate) use land::{LandCheck, Member, Queue};
+pub use land::{LandError, LandOutcome, LandPlan, LandResult, LandedCommit};
 pub use launch::{Launch, Placement, Work};
 pub use message::MAX_TASK_BYTES;
 pub(crate) use message::{Attached, Message, Repeat, validate_text};
@@ -27,7 +30,7 @@ pub use remote::RemoteEntry;
 pub(crate) use remote::{Location, RemoteJob, SenderPolicy};
 pub use report::{Declined, Diffstat, Failure, Report};
 pub use role::{
-    CHORES_COMMAND, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, RUNNER_COMMAND,
+    CHORES_COMMAND, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, LAND_COMMAND, RUNNER_COMMAND,
     STANDBY_COMMAND, SUPERVISOR_COMMAND,
 };
 pub(crate) use spec::{Job, JobKind, Profile, Setup, Spec};

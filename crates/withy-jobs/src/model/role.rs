@@ -9,6 +9,8 @@ pub const HOST_SYNC_COMMAND: &str = "__courier";
 
 pub const HOST_COMMAND: &str = "__host";
 
+pub const LAND_COMMAND: &str = "__land";
+
 pub const RUNNER_COMMAND: &str = "__runner";
 
 pub const STANDBY_COMMAND: &str = "__standby";

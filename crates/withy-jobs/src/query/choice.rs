@@ -27,6 +27,8 @@ pub enum Pick {
     Sole,
     /// The one that `compare` ranks first, provided that it is fit to land.
     Best,
+    /// The only one, or else the best.
+    SoleOrBest,
     /// The one that has been applied.
     Applied,
     /// None: a repository in which no attempt is named is skipped.
@@ -148,15 +150,18 @@ fn pick(
             Err(Error::failed(Code::NoAttempt, format!("no attempt{by} {how} in this repository"))
                 .hint(hint![Verb::Ls.with(Flag::All), " lists them"]))
         }
-        (Pick::Best, _) => match rank(cx, trees)?.into_iter().find(|one| one.is_landable()) {
-            Some(best) => Ok(vec![cx.trees.record(&best.entry.id)?]),
-            None => Err(Error::failed(
-                Code::NoAttempt,
-                "each of these has failed, failed its check, or changed nothing",
-            )
-            .listing(lines)
-            .hint(hint!["name one beside the convoy to take it all the same; ", compare])),
-        },
+        (Pick::SoleOrBest, 1) => Ok(trees),
+        (Pick::Best | Pick::SoleOrBest, _) => {
+            match rank(cx, trees)?.into_iter().find(|one| one.is_landable()) {
+                Some(best) => Ok(vec![cx.trees.record(&best.entry.id)?]),
+                None => Err(Error::failed(
+                    Code::NoAttempt,
+                    "each of these has failed, failed its check, or changed nothing",
+                )
+                .listing(lines)
+                .hint(hint!["name one beside the convoy to take it all the same; ", compare])),
+            }
+        }
         (_, 1) => Ok(trees),
         _ => Err(Error::usage(
             Code::SeveralAttempts,

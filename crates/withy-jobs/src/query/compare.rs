@@ -70,6 +70,20 @@ pub(crate) fn compare(cx: &Context, names: &[String]) -> Result<Vec<Compared>> {
     Ok(ranked)
 }
 
+/// Puts `trees`, which have one repository, in the suggested order. Those that have landed come
+/// first, and those without a place in it last.
+pub(crate) fn landing_order(cx: &Context, mut trees: Vec<TreeRecord>) -> Result<Vec<TreeRecord>> {
+    if trees.len() < 2 {
+        return Ok(trees);
+    }
+    let mut ranked = rank(cx, trees.clone())?;
+    suggest_order(ranked.iter_mut().collect());
+    let place = |one: &Compared| (!one.is_spent, one.landing.map_or(usize::MAX, |it| it.position));
+    let places: HashMap<_, _> = ranked.iter().map(|one| (&one.entry.id, place(one))).collect();
+    trees.sort_by_key(|tree| places.get(&tree.id).copied());
+    Ok(trees)
+}
+
 /// Ranks `trees`, best first.
 #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
 pub(super) fn rank(cx: &Context, trees: Vec<TreeRecord>) -> Result<Vec<Compared>> {

@@ -12,9 +12,10 @@ use withy_store::{Event, Id, JobStatus, Name, Store, TreeRecord, TreeState};
 use withy_trees::{Changes, KeptWork, Result, Trees};
 
 use crate::context::Context;
-use crate::model::{Check, CheckState, Job, JobKind, RemoteEntry, Report};
+use crate::model::{Check, CheckState, Job, JobKind, LandResult, RemoteEntry, Report};
 use crate::schedule::queue::{self, QueueState, WaitReason};
 use crate::state::check::{current_check, recorded_check};
+use crate::state::land::current_land;
 use crate::state::survivors::lift_quarantine_if_clear;
 use crate::state::usage::{self, Totals, Turn};
 
@@ -44,6 +45,9 @@ pub struct Entry {
     pub kept: Vec<KeptWork>,
     /// Its last check, if it has had one.
     pub check: Option<Check>,
+    /// How it has fared in the last `land` that named it, unless its job has worked since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub land: Option<LandResult>,
     /// The first of its ten ports, while it is live.
     pub port: Option<u16>,
     pub held: bool,
@@ -201,16 +205,17 @@ pub(super) fn entries(cx: &Context, mut trees: Vec<TreeRecord>) -> Result<Vec<En
     let changes = cx.trees.changes(&trees);
     let landed_as = cx.trees.landed_as(&mut trees, &changes)?;
     let queue_state = queue::queue_state(cx)?;
-    let entry = |((tree, changes), landed_as)| {
+    let entry = |((tree, changes), landed_as): (_, Option<Oid>)| {
         let mut tree = lift_quarantine_if_clear(cx, tree)?;
         tree.state = cx.trees.observed_state(&tree);
         let job = cx.job(&tree.id)?;
         let restorable_until = restorable_until(&cx.trees, &tree);
         let check = current_check(cx, &tree)?;
+        let land = current_land(cx, &tree.id, job.as_ref(), landed_as.is_some())?;
         let kept = cx.trees.kept_work(&tree);
         let changes = if kept.is_empty() { changes } else { Changes::Changed };
         let entry = bare_entry(cx.store(), tree, changes, job, Some(&queue_state))?;
-        Ok(Entry { kept, restorable_until, check, ..entry.with_landing(landed_as) })
+        Ok(Entry { kept, restorable_until, check, land, ..entry.with_landing(landed_as) })
     };
     trees.into_iter().zip(changes).zip(landed_as).map(entry).collect()
 }
@@ -259,6 +264,7 @@ impl Entry {
             changes: if is_on_host { Changes::Unknown } else { changes },
             kept: Vec::new(),
             check: None,
+            land: None,
             port: if tree.state.is_gone() { None } else { tree.port },
             held: tree.held,
             restorable_until: None,

@@ -5,6 +5,7 @@
 pub(crate) mod authority;
 pub(crate) mod check;
 pub(crate) mod follower;
+pub(crate) mod land;
 pub(crate) mod lease;
 pub(crate) mod notice;
 pub(crate) mod survivors;

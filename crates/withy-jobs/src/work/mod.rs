@@ -15,6 +15,7 @@ pub(crate) mod create;
 pub(crate) mod doctor;
 pub(crate) mod exec;
 pub(crate) mod group;
+pub(crate) mod land;
 pub(crate) mod launch;
 mod local_stop;
 pub(crate) mod location;

@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::model::Report;
 use crate::state::authority::require_authority;
 use crate::state::check::recorded_check;
+use crate::state::land::{has_land_record, is_in_land, is_land_stopping, request_land_stop};
 use crate::state::survivors::may_have_survivors;
 use crate::state::transitions::{STOPPED_EARLY, Transition, record_end};
 
@@ -28,6 +29,12 @@ pub(crate) fn stoppable(cx: &Context) -> Result<Vec<TreeRecord>> {
             || may_have_survivors(cx, &job.id)
     });
     let mut others = cx.store().unfinished_checks()?;
+    // A trial tree's check ends with its land.
+    let trials = cx.store().trial_trees()?;
+    others.retain(|id| trials.iter().all(|trial| trial.id != *id));
+    for id in cx.store().trees_in_land()? {
+        others.extend((!others.contains(&id) && is_in_land(cx, &id)?).then_some(id));
+    }
     others.retain(|id| jobs.iter().all(|job| job.id != *id));
     others.extend(location::jobs_on_hosts(cx.store())?);
     jobs.iter().map(|job| &job.id).chain(&others).map(|id| cx.trees.record(id)).collect()
@@ -39,12 +46,13 @@ pub(crate) fn request_stops(cx: &Context, ids: &[Id]) -> Result<Vec<Result<bool>
     let mut unfinished = Vec::new();
     let look = |id: &Id| {
         require_authority(cx, id)?;
-        if is_only_checked(cx, id)? {
-            return request_check_stop(cx, id);
+        let was_landing = request_land_stop(cx, id)?;
+        if has_no_job_to_stop(cx, id)? {
+            return Ok(request_check_stop(cx, id)? || was_landing);
         }
         let is_unfinished = !cx.require_job(id)?.status.has_ended();
         unfinished.extend(is_unfinished.then(|| id.clone()));
-        Ok(request_check_stop(cx, id)? || is_unfinished)
+        Ok(request_check_stop(cx, id)? || is_unfinished || was_landing)
     };
     let outcomes = ids.iter().map(look).collect();
     cancel_jobs(cx, &unfinished, None)?;
@@ -97,13 +105,14 @@ pub(crate) fn cancel_jobs(cx: &Context, ids: &[Id], cause: Option<&Error>) -> Re
 #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
 pub(crate) fn finish_stop(cx: &Context, id: &Id) -> Result<()> {
     finish_check_stop(cx, id)?;
-    if is_only_checked(cx, id)? {
-        return Ok(());
+    if !has_no_job_to_stop(cx, id)? {
+        location::finish_job_stop(cx, id)?;
     }
-    location::finish_job_stop(cx, id)
+    cx.caller.cancel.poll(|| Ok((!is_land_stopping(cx, id)?).then_some(())))
 }
 
-/// Whether `id` is a manual tree that has a check.
-fn is_only_checked(cx: &Context, id: &Id) -> Result<bool> {
-    Ok(cx.job(id)?.is_none() && recorded_check(cx.store(), id)?.is_some())
+/// Whether `id` is a manual tree that has had a check or a land.
+fn has_no_job_to_stop(cx: &Context, id: &Id) -> Result<bool> {
+    Ok(cx.job(id)?.is_none()
+        && (recorded_check(cx.store(), id)?.is_some() || has_land_record(cx, id)?))
 }

@@ -70,11 +70,7 @@ pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &SyncRequest) -> Result
         require_user(cx, "choose what a tree is synced with")?;
     }
     cx.trees.require_syncable(tree)?;
-    let has_agent = cx.job(&tree.id)?.is_some_and(|job| {
-        matches!(job.spec.order, JobKind::Task { .. })
-            && job.spec.access != Access::Read
-            && job.spec.location.works_in_local_tree()
-    });
+    let has_agent = has_agent(cx, tree)?;
     let on_conflict = if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };
     let handle = tree.handle();
     let lease = lease_without_survivors(cx, tree)?;
@@ -120,6 +116,15 @@ pub(crate) fn sync(cx: &Context, tree: &TreeRecord, new: &SyncRequest) -> Result
         conflicts: synced.conflicts.unwrap_or_default(),
         notes: synced.notes,
     })
+}
+
+/// Returns whether `tree` has a job whose agent can edit it.
+pub(super) fn has_agent(cx: &Context, tree: &TreeRecord) -> Result<bool> {
+    Ok(cx.job(&tree.id)?.is_some_and(|job| {
+        matches!(job.spec.order, JobKind::Task { .. })
+            && job.spec.access != Access::Read
+            && job.spec.location.works_in_local_tree()
+    }))
 }
 
 /// Waits for the agent that was handed the conflicts of `report`, and updates its outcome.

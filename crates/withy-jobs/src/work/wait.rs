@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::query::entry::{Entry, entries_of};
 use crate::state::check::is_being_checked;
 use crate::state::follower::Follower;
+use crate::state::land::{has_land_record, is_in_land};
 use crate::state::transitions::has_ended;
 
 /// How long to wait for jobs.
@@ -21,7 +22,7 @@ pub struct WaitRequest {
     pub until_asked: bool,
 }
 
-/// Waits for the jobs and checks of `trees`, for at most `timeout`, and returns their entries.
+/// Waits for the jobs, checks and lands of `trees`, for at most `timeout`, and returns their entries.
 pub(crate) fn wait(
     cx: &Context,
     trees: &[TreeRecord],
@@ -39,12 +40,15 @@ pub(crate) fn wait_with_progress(
 ) -> Result<Vec<Entry>> {
     let ids: Vec<_> = trees.iter().map(|tree| &tree.id).collect();
     for id in &ids {
-        cx.require_job(id)?;
+        if !has_land_record(cx, id)? {
+            cx.require_job(id)?;
+        }
     }
     let mut unfinished = ids.iter().peekable();
     let mut is_done = || {
         while let Some(id) = unfinished.peek()
-            && has_ended(cx, id)?
+            && !is_in_land(cx, id)?
+            && (cx.job(id)?.is_none() || has_ended(cx, id)?)
             && !is_being_checked(cx, id)?
         {
             unfinished.next();

@@ -51,6 +51,31 @@ FROM trees ORDER BY rowid;
 ALTER TABLE trees ADD COLUMN is_trial INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX trial_trees ON trees (id) WHERE is_trial;
 
+-- Each tree's part in the last run of `land` that named it.
+CREATE TABLE land_results (
+    tree     TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
+    land     TEXT NOT NULL,
+    result   TEXT NOT NULL, -- JSON
+    stopping INTEGER NOT NULL DEFAULT 0,
+    ended_at INTEGER
+) STRICT;
+CREATE INDEX land_results_by_land ON land_results (land);
+
+-- The runs whose background process is starting.
+CREATE TABLE land_plans (
+    land TEXT PRIMARY KEY,
+    plan TEXT NOT NULL -- JSON
+) STRICT;
+
+-- The git trees that have passed a check.
+CREATE TABLE passes (
+    repo      BLOB NOT NULL,
+    files     TEXT NOT NULL,
+    command   TEXT NOT NULL, -- JSON
+    passed_at INTEGER NOT NULL,
+    PRIMARY KEY (repo, files, command)
+) STRICT;
+
 -- Whether a tree's work is on its target, as it was last found.
 CREATE TABLE landed (
     tree    TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
@@ -207,6 +232,10 @@ WHEN new.finding ->> 'commit' IS NOT old.finding ->> 'commit'
 BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'tree'); END;
 CREATE TRIGGER feed_landed_delete AFTER DELETE ON landed WHEN old.finding ->> 'commit' NOT NULL
 BEGIN INSERT INTO feed (tree, kind) VALUES (old.tree, 'tree'); END;
+CREATE TRIGGER feed_land_results_insert AFTER INSERT ON land_results
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'tree'); END;
+CREATE TRIGGER feed_land_results_update AFTER UPDATE ON land_results
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'tree'); END;
 CREATE TRIGGER feed_checks_insert AFTER INSERT ON checks
 BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'check'); END;
 CREATE TRIGGER feed_checks_update AFTER UPDATE ON checks

@@ -6,6 +6,7 @@ pub(crate) mod events;
 mod journal;
 mod landed;
 mod landings;
+pub(crate) mod lands;
 mod merges;
 pub(crate) mod outline;
 mod proposals;

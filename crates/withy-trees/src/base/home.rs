@@ -100,14 +100,20 @@ impl Home {
         self.path.join("git")
     }
 
+    /// Returns the name of the lock that lets one run of `land` at a time move `branch`.
+    pub fn branch_lock(repo: &Path, branch: &str) -> String {
+        format!("{}.branch", super::paths::digest(&repo.join(branch)))
+    }
+
     /// Waits for the lock called `name`.
     pub fn lock(&self, name: &str, sharing: Sharing, cancel: &Cancel) -> Result<FileLock> {
         cancel.poll(|| self.try_lock(name, sharing))
     }
 
-    /// Deletes the lock files of a forgotten tree. This is safe because its id is never reused.
-    pub(crate) fn remove_locks(&self, id: &Id) -> Result<()> {
-        let locks = ["lease", "visit", "life", "check", "send", "git"]
+    /// Deletes the lock files of a forgotten tree, or of a run of `land` that has ended. This is safe
+    /// because its id is never reused.
+    pub fn remove_locks(&self, id: &Id) -> Result<()> {
+        let locks = ["lease", "visit", "life", "check", "send", "git", "land"]
             .map(|kind| self.path.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| files::remove(lock))
     }

@@ -11,6 +11,7 @@ use crate::ops::apply::{self, ApplyIntent, UndoIntent};
 use crate::ops::checkpoint;
 use crate::ops::create::{self, CreateIntent};
 use crate::ops::direct::{self, Reversal};
+use crate::ops::land::{self, LandIntent};
 use crate::ops::remove::trash::{self, PutBackIntent};
 use crate::ops::remove::{self, RemoveIntent};
 use crate::ops::restore::{self, Reinstall, RestoreIntent};
@@ -26,6 +27,7 @@ pub(crate) enum Pending {
     Adopt(Adoption),
     Apply(Box<ApplyIntent>),
     Undo(Box<UndoIntent>),
+    Land(Box<LandIntent>),
     Sync(Box<SyncIntent>),
     Conclude,
     Snapshot(SnapshotIntent),
@@ -50,6 +52,7 @@ pub(super) fn recover_tree(cx: &Context, lease: &Lease) -> Result<()> {
         Pending::Adopt(adoption) => adopt::recover(cx, lease, &record, &adoption),
         Pending::Apply(apply) => apply::recover(cx, lease, &record, apply.0),
         Pending::Undo(undo) => apply::recover_undo(cx, lease, &record, &undo.0),
+        Pending::Land(intent) => land::recover(cx, lease, &record, &intent),
         Pending::Sync(sync) => sync::recover(cx, lease, &sync),
         Pending::Conclude => checkpoint::finish_merge_commit(cx, lease),
         Pending::Snapshot(snapshot) => snapshot::recover(cx, lease, &snapshot.id),
@@ -80,6 +83,7 @@ mod formats {
             Pending::Adopt(intent) => json!(tagged(&intent)),
             Pending::Apply(intent) => json!(tagged(&*intent)),
             Pending::Undo(intent) => json!(tagged(&*intent)),
+            Pending::Land(intent) => json!(tagged(&*intent)),
             Pending::Sync(intent) => json!(tagged(&*intent)),
             Pending::Conclude => json!(tagged(&ConcludeIntent {})),
             Pending::Snapshot(intent) => json!(tagged(&intent)),

@@ -8,7 +8,7 @@ use super::landing::{Applied, Landing, LandingMode, Plan};
 use super::remove::{self, RemoveOptions, Removed};
 use super::restore::{self, Restored};
 use super::trial_merge::Landed;
-use super::{apply, direct, open_merge};
+use super::{apply, direct, land, open_merge};
 use crate::base::{Code, Context, Error, Home, Lease, Result, files};
 use crate::inspect::direct::Baseline;
 use crate::inspect::direct::turn_log::{self, TurnLog};
@@ -192,7 +192,10 @@ impl Operations for Worktree {
     }
 
     fn undo(&self, cx: &Context, lease: &Lease) -> Result<Landing> {
-        apply::undo_apply(cx, lease)
+        match cx.store.landings::<Plan>(lease.id())?.pop().and_then(|plan| plan.land) {
+            Some(run) => land::undo_land(cx, lease, &run),
+            None => apply::undo_apply(cx, lease),
+        }
     }
 
     fn undo_fingerprint(&self, cx: &Context, record: &TreeRecord) -> Result<Fingerprint> {

@@ -4,7 +4,7 @@
 //! several durable steps defines an intent for the journal and a function that recovers from it.
 //!
 //! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint`,
-//! `landing` and `landed` are shared steps; then come `describe`, `direct`, `apply`, `sync`,
+//! `landing` and `landed` are shared steps; then come `describe`, `direct`, `apply`, `land`, `sync`,
 //! `outgoing`, `push`, `trial_merge`, `remove`, `create`, `trial_tree`, `adopt` and `restore`. Each
 //! serves one kind of tree, and `kind` chooses among them.
 //!
@@ -17,6 +17,7 @@ pub(crate) mod create;
 pub(crate) mod describe;
 pub(crate) mod direct;
 pub(crate) mod kind;
+pub(crate) mod land;
 pub(crate) mod landed;
 pub(crate) mod landing;
 pub(crate) mod open_merge;

@@ -11,6 +11,7 @@ mod corpus;
 mod creation;
 mod dashboard;
 mod job;
+mod land;
 mod list;
 mod provision;
 mod queue;
@@ -23,12 +24,13 @@ use std::path::Path;
 use corpus::Corpus;
 use volume::Volume;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("job", job::latency),
     ("isolation", job::isolation::overhead),
     ("refs", job::isolation::many_refs),
     ("flood", job::flood),
     ("convoy", convoy::run),
+    ("land", land::run),
     ("queue", queue::run),
     ("dashboard", dashboard::run),
     ("ls", list::run),

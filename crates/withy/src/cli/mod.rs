@@ -30,6 +30,7 @@ mod group;
 mod hold;
 mod hook;
 mod input;
+mod land;
 mod launch;
 mod logs;
 mod ls;
@@ -69,7 +70,7 @@ use serde_json::json;
 use tracing::level_filters::LevelFilter;
 use withy_jobs::{
     CHORES_COMMAND, Caller, Code, Daemon, Error, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND,
-    RUNNER_COMMAND, Result, STANDBY_COMMAND, SUPERVISOR_COMMAND, Service,
+    LAND_COMMAND, RUNNER_COMMAND, Result, STANDBY_COMMAND, SUPERVISOR_COMMAND, Service,
 };
 use withy_store::Id;
 
@@ -133,6 +134,7 @@ enum Command {
     Answer(answer::Args),
     Diff(diff::Args),
     Check(check::Args),
+    Land(land::Args),
     Compare(compare::Args),
     Sync(sync::Args),
     Apply(apply::Args),
@@ -177,6 +179,8 @@ enum Role {
     Host,
     #[command(name = KEEPER_COMMAND, hide = true)]
     Keeper,
+    #[command(name = LAND_COMMAND, hide = true)]
+    Land { id: Id },
     #[command(name = RUNNER_COMMAND, hide = true)]
     Runner { job: Id },
     #[command(name = STANDBY_COMMAND, hide = true)]
@@ -255,6 +259,7 @@ fn run_in_background(caller: Caller, role: Role) -> Result<()> {
         Role::Runner { job } => withy_jobs::Role::Runner { job },
         Role::HostSync { host } => withy_jobs::Role::HostSync { host },
         Role::Host => withy_jobs::Role::Host,
+        Role::Land { id } => withy_jobs::Role::Land { id },
         Role::Chores => withy_jobs::Role::Chores,
     };
     let level = trace::requested_level(&caller.environment)?;
@@ -285,6 +290,7 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(context, args),
         Command::Check(args) => check::run(context, args),
         Command::Apply(args) => apply::run(context, args),
+        Command::Land(args) => land::run(context, args),
         Command::Compare(args) => compare::run(context, args),
         Command::Sync(args) => sync::run(context, args),
         Command::Pr(args) => pr::run(context, args),

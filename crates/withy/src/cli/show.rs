@@ -47,6 +47,9 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             } else if let Some(check) = &entry.check {
                 term::check::result(text.line(PLAIN, ""), check, true);
             }
+            if let Some(land) = &entry.land {
+                term::land::result(text.line(PLAIN, ""), land);
+            }
             text.print()?;
         }
     }

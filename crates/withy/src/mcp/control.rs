@@ -16,7 +16,7 @@ use crate::hints::{Wording, read_activity};
 
 pub(super) const DEFAULT_WAIT: Duration = Duration::from_mins(10);
 /// Clients treat a longer silence as a hang.
-const HEARTBEAT: Duration = Duration::from_secs(10);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub(super) fn tools() -> Vec<ToolEntry> {
     vec![entry::<Status>(), entry::<Wait>(), entry::<Stop>()]

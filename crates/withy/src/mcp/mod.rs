@@ -4,6 +4,7 @@
 mod approvals;
 mod control;
 mod hints;
+mod land;
 mod launch;
 
 mod tool;
@@ -62,7 +63,8 @@ pub(crate) fn serve(caller: Caller) -> Result<()> {
 }
 
 fn tools() -> Vec<ToolEntry> {
-    let groups = [launch::tools(), control::tools(), approvals::tools(), trees::tools()];
+    let groups =
+        [launch::tools(), control::tools(), approvals::tools(), trees::tools(), land::tools()];
     groups.into_iter().flatten().collect()
 }
 

@@ -6,6 +6,7 @@
 pub(crate) mod activity;
 pub(crate) mod check;
 pub(crate) mod convoy;
+pub(crate) mod land;
 pub(crate) mod patch;
 pub(crate) mod removal;
 pub(crate) mod summary;

@@ -8,6 +8,7 @@
     clippy::unwrap_used
 )]
 
+mod land;
 mod world;
 
 mod agents;

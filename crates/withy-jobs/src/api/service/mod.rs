@@ -2,6 +2,7 @@
 
 mod home;
 mod jobs;
+mod land;
 mod queries;
 mod trees;
 

@@ -20,7 +20,7 @@ use crate::tree::Base;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct SourceState {
     pub(crate) head: Head,
-    index: Oid,
+    pub(crate) index: Oid,
     /// Its tracked files, plus the untracked ones that this tree carried or landed.
     pub(crate) working: Oid,
 }
@@ -36,7 +36,7 @@ pub(crate) struct Merger<'a> {
 /// A plan, and its changes to working files.
 pub(super) type Planned = (Plan, Vec<TreeChange>);
 
-pub(super) fn source_state(
+pub(crate) fn source_state(
     home: &Home,
     base: &Base,
     target: &LockedCheckout,

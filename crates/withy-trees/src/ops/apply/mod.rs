@@ -24,10 +24,11 @@ use crate::base::journal::{self, Intent};
 use crate::base::{Code, Context, Error, ErrorKind, Home, Lease, Result, crash};
 use crate::inspect::Expected;
 use crate::tree::{Base, Owned};
-use merge::{Merger, source_state};
+use merge::Merger;
 
 pub(crate) use side::commit_merge_side;
-pub(crate) use undo::{UndoIntent, recover_undo, undo_apply};
+pub(crate) use merge::source_state;
+pub(crate) use undo::{UndoIntent, base_without, recover_undo, require_movable_base, undo_apply};
 
 /// An apply in the journal.
 #[derive(Debug, Serialize, Deserialize)]

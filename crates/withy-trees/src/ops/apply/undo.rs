@@ -116,7 +116,7 @@ fn check_undo(
     obstacles::check(record, WriteTo::Source, &target.dir, &due).map(drop)
 }
 
-fn require_movable_base(store: &Store, record: &TreeRecord) -> Result<()> {
+pub(crate) fn require_movable_base(store: &Store, record: &TreeRecord) -> Result<()> {
     let refusal = |code, why| {
         Error::refused(code, format!("the tree was synced with that commit, and {why}"))
     };
@@ -193,7 +193,7 @@ pub(crate) fn recover_undo(
 
 /// Returns the new base for a tree that was synced onto the commit of `plan`, once that commit is
 /// undone. With the old base, the undone work would not count as the tree's change.
-fn base_without(git: &Git, record: &TreeRecord, plan: &Plan) -> Result<Option<Oid>> {
+pub(crate) fn base_without(git: &Git, record: &TreeRecord, plan: &Plan) -> Result<Option<Oid>> {
     let Some(made) = plan.made_commit() else { return Ok(None) };
     if !git.is_ancestor(made, &record.base)? {
         return Ok(None);

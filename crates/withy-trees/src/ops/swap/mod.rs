@@ -23,7 +23,7 @@ use slot::Slot;
 pub(crate) use files::{file_at, require_no_writer};
 
 /// The paths that a landing writes or removes.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Paths {
     pub(crate) files: Vec<Bytes>,
     /// The directories that did not exist before.

@@ -4,6 +4,7 @@ mod approvals;
 mod hints;
 mod home;
 mod jobs;
+mod land;
 mod landing;
 mod launch;
 mod library;
@@ -61,9 +62,16 @@ enum Outcome<T> {
 
 fn table() -> Api {
     let mut api = Api::default();
-    for add in
-        [launch::add, jobs::add, approvals::add, landing::add, trees::add, library::add, home::add]
-    {
+    for add in [
+        launch::add,
+        jobs::add,
+        approvals::add,
+        land::add,
+        landing::add,
+        trees::add,
+        library::add,
+        home::add,
+    ] {
         add(&mut api);
     }
     api

@@ -96,6 +96,11 @@ const SCENES: &[Scene] = &[
     },
     Scene { page: "jobs", after: "withy diff fix-login | grep +done", ..PLAIN },
     Scene {
+        page: "land",
+        after: "test ! -e NOTES.md; git reflog main | grep 'withy land$'",
+        ..PLAIN
+    },
+    Scene {
         page: "landing",
         before: "services; withy run --repo ~/src/services/api --agent codex --agent claude --name api Go",
         swaps: &[("c7m2q9xd", "$(convoy)")],

@@ -24,6 +24,10 @@ const COMMANDS: &str = "
     check job-1 -- true
     apply job-1
     apply job-1 --undo
+    land job-1 --dry-run
+    land job-1 --check false
+    land job-1
+    land --undo
     retry failed
     stop failed
     resume

@@ -6,6 +6,7 @@
 mod direct;
 mod full_disk;
 mod in_children;
+mod land;
 mod late_saves;
 mod power_cut;
 mod private_git;
@@ -87,6 +88,8 @@ sweeps! {
     apply: APPLY,
     apply_as_a_merge: MERGE,
     undo: UNDO,
+    land: LAND,
+    land_undo: LAND_UNDO,
     sync: SYNC,
     conclude: CONCLUDE,
     close: CLOSE,

@@ -1,5 +1,6 @@
 //! The operations that get faults, and what must be true of each afterwards.
 
+pub(super) use super::land::{LAND, LAND_UNDO};
 pub(super) use super::private_git::CHECK;
 use super::scene::{Before, Scene, WORK};
 

@@ -1,0 +1,289 @@
+//! Working off the queue of one target.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
+
+use withy_git::Oid;
+use withy_os::{FileLock, LogFailure, Sharing};
+use withy_store::{Id, TreeRecord};
+use withy_trees::{BranchTip, Code, Error, ErrorKind, Home, Result, Verb, hint};
+
+use super::rejection::{Landed, Rejection};
+use super::round::{Built, Round, Verdict};
+use super::run::Run;
+use super::stack::{Candidate, source_git};
+use super::{blame, fix};
+use crate::context::Context;
+use crate::model::{LandCheck, LandOutcome, LandResult, LandedCommit, Member, Queue};
+
+/// How long the checkout may be busy, as when an editor holds the lock of its index.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+
+struct Lander<'a> {
+    cx: &'a Context,
+    run: &'a Run<'a>,
+    queue: &'a Queue,
+    /// The members that have no result yet, in order.
+    open: Vec<&'a Member>,
+    landed: Vec<Landed>,
+    /// The checks of the members that the target has.
+    checks: Vec<LandCheck>,
+    fixes: HashMap<Id, u32>,
+}
+
+/// A member that has not landed in one pass.
+struct Rejected<'a> {
+    member: &'a Member,
+    rejection: Rejection,
+    /// How many had landed by then.
+    after: usize,
+}
+
+/// Lands what it can of `queue`, and reports a result for each member.
+pub(super) fn land_all(run: &Run<'_>, queue: &Queue) {
+    let cx = &match run.open(&run.caller.cancel) {
+        Ok(cx) => cx,
+        Err(error) => {
+            let result = LandResult::in_repo(String::new(), LandOutcome::LeftOut).left_out(error);
+            let of =
+                |member: &Member| LandResult { id: Some(member.tree.clone()), ..result.clone() };
+            return queue.members.iter().for_each(|member| run.end(of(member)));
+        }
+    };
+    let mut lander = Lander {
+        cx,
+        run,
+        queue,
+        open: queue.members.iter().collect(),
+        landed: Vec::new(),
+        checks: Vec::new(),
+        fixes: HashMap::new(),
+    };
+    if let Err(error) = lander.work() {
+        for member in lander.open.clone() {
+            let Some(tree) = cx.trees.record(&member.tree).or_warn("cannot report on a tree")
+            else {
+                continue;
+            };
+            let error = match error.code {
+                Code::Cancelled => Error::failed(Code::Cancelled, "the land was stopped")
+                    .hint(hint!["run ", Verb::Land.on(tree.handle()), " to go on"]),
+                _ => error.clone(),
+            };
+            lander.end(LandResult::new(&tree, LandOutcome::LeftOut).left_out(error));
+        }
+    }
+}
+
+/// Waits until no other run lands on `target` in `repo`. `on_wait` is called if one does.
+pub(super) fn lock_target(
+    cx: &Context,
+    repo: &Path,
+    target: &str,
+    on_wait: impl FnOnce(),
+) -> Result<FileLock> {
+    let name = Home::branch_lock(repo, target);
+    if let Some(lock) = cx.home().try_lock(&name, Sharing::Exclusive)? {
+        return Ok(lock);
+    }
+    on_wait();
+    cx.home().lock(&name, Sharing::Exclusive, &cx.caller.cancel)
+}
+
+impl<'a> Lander<'a> {
+    /// Makes passes until each member has a result. The target is free for others in between.
+    fn work(&mut self) -> Result<()> {
+        while !self.open.is_empty() {
+            let mut rejected = Vec::new();
+            let passed = self.pass(&mut rejected);
+            let mut fixing = Vec::new();
+            for one in rejected {
+                fixing.extend(self.reject(one, passed.is_ok())?);
+            }
+            passed?;
+            fix::wait(self.cx, self.run, &Vec::from_iter(&fixing))?;
+        }
+        Ok(())
+    }
+
+    /// Tries each open member once.
+    fn pass(&mut self, rejected: &mut Vec<Rejected<'a>>) -> Result<()> {
+        let Self { cx, run, queue, .. } = *self;
+        let repo = cx.trees.record(&self.open[0].tree)?.repo;
+        let say = || run.say(format!("waiting for another land on {}", queue.target));
+        let _lock = lock_target(cx, &repo, &queue.target, say)?;
+        let mut candidates = Vec::new();
+        for &member in &self.open {
+            match Candidate::admit(cx, run.plan, member) {
+                Ok(candidate) => candidates.push(candidate),
+                Err(error) if error.code == Code::Cancelled => return Err(error),
+                Err(error) => rejected.push(Rejected { member, rejection: error.into(), after: 0 }),
+            }
+        }
+        while let Some(first) = candidates.first() {
+            let target = cx.trees.target_tip(&first.tree)?;
+            let decided = self.round(&candidates, target, rejected)?;
+            candidates.drain(..decided);
+        }
+        Ok(())
+    }
+
+    /// Runs one round from `target`. Returns how many of `candidates` it has decided.
+    fn round(
+        &mut self,
+        candidates: &[Candidate<'a>],
+        mut target: BranchTip,
+        rejected: &mut Vec<Rejected<'a>>,
+    ) -> Result<usize> {
+        let Self { cx, run, queue, .. } = *self;
+        let (start, checks) = (target.clone(), self.checks.clone());
+        let mut decided = 0;
+        let mut fatal = None;
+        let round = Round { run, queue, target: &start, checks: &checks };
+        round.run(cx, candidates, |candidate, verdict| {
+            let (rejection, next) = match verdict {
+                Verdict::Passed(built) => match self.advance(candidate, *built, &mut target) {
+                    Ok(()) => (None, ControlFlow::Continue(())),
+                    Err(error) => (Some(error.into()), ControlFlow::Break(())),
+                },
+                Verdict::Skipped(rejection) => (Some(rejection), ControlFlow::Continue(())),
+                Verdict::Failed(rejection) => (Some(rejection), ControlFlow::Break(())),
+            };
+            match rejection {
+                Some(Rejection::Error(Error {
+                    code: Code::BranchMoved,
+                    kind: ErrorKind::Refused,
+                    ..
+                })) => {
+                    run.say(format!(
+                        "{} has moved, so the rest goes on top of that",
+                        target.branch
+                    ));
+                    return ControlFlow::Break(());
+                }
+                // The others would fare no better.
+                Some(Rejection::Error(error))
+                    if matches!(
+                        error.code,
+                        Code::Cancelled | Code::SourceBusy | Code::Unfinished
+                    ) =>
+                {
+                    fatal = Some(error);
+                    return ControlFlow::Break(());
+                }
+                Some(rejection) => {
+                    let member = candidates[decided].member;
+                    rejected.push(Rejected { member, rejection, after: self.landed.len() });
+                }
+                None => {}
+            }
+            decided += 1;
+            next
+        })?;
+        fatal.map_or(Ok(decided), Err)
+    }
+
+    /// Moves the target to the commits of `built`, and reports that.
+    fn advance(
+        &mut self,
+        candidate: &Candidate<'_>,
+        built: Built,
+        target: &mut BranchTip,
+    ) -> Result<()> {
+        let Candidate { member, tree, lease } = candidate;
+        let Built { series, commits, checks, stack } = built;
+        let cx = self.cx;
+        let mut result = LandResult::new(tree, LandOutcome::UpToDate);
+        if !commits.is_empty() {
+            let mut busy = None;
+            let attempt = || match cx.trees.advance(
+                lease,
+                &series.work,
+                target,
+                &stack.tip,
+                &self.run.plan.id,
+            ) {
+                Err(error @ Error { code: Code::SourceBusy, kind: ErrorKind::Refused, .. }) => {
+                    busy = Some(error);
+                    Ok(None)
+                }
+                moved => moved.map(Some),
+            };
+            result.notes =
+                cx.caller.cancel.within(BUSY_TIMEOUT).poll(attempt).map_err(|error| {
+                    busy.filter(|_| error.code == Code::TimedOut).unwrap_or(error)
+                })?;
+            result.outcome = LandOutcome::Landed;
+            result.checks = checks.into_iter().map(|check| check.plan.command).collect();
+            result.commits = commits
+                .into_iter()
+                .map(|(commit, message)| self.describe(tree, commit, message))
+                .collect();
+            let before = std::mem::replace(&mut target.commit, stack.tip.clone());
+            self.landed.push(Landed {
+                tree: tree.clone(),
+                check: member.check.clone(),
+                before,
+                after: stack.tip,
+            });
+        }
+        result.notes.extend(series.work.notes);
+        self.checks = stack.checks;
+        self.end(result);
+        Ok(())
+    }
+
+    /// A hook may have changed the message.
+    fn describe(&self, tree: &TreeRecord, commit: Oid, planned: String) -> LandedCommit {
+        let git = source_git(self.cx, tree).uncancellable();
+        let message = git.message_of(&commit).or_debug("cannot read a commit").unwrap_or(planned);
+        LandedCommit { commit: Some(commit), message }
+    }
+
+    /// Sends a rejected member back to its agent and returns its tree, or else leaves it out.
+    fn reject(
+        &mut self,
+        Rejected { member, rejection, after }: Rejected<'_>,
+        may_fix: bool,
+    ) -> Result<Option<TreeRecord>> {
+        let Self { cx, run, queue, .. } = *self;
+        let tree = cx.trees.record(&member.tree)?;
+        let is_fixable = fix::is_fixable(cx, &tree, &rejection)?;
+        let fixes = self.fixes.entry(tree.id.clone()).or_default();
+        let mut notes = Vec::new();
+        if may_fix && is_fixable && *fixes < run.plan.fixes {
+            match fix::start(cx, run, &tree, &rejection) {
+                Ok(()) => {
+                    *fixes += 1;
+                    return Ok(Some(tree));
+                }
+                Err(error) => notes.push(format!("its agent was not asked: {error}")),
+            }
+        }
+        let landed = &self.landed[..after];
+        let others = match &rejection {
+            Rejection::Conflict(paths) => blame::of_conflict(cx, landed, paths),
+            Rejection::Check(failed) => {
+                blame::of_failure(cx, (run, queue), (member, &tree), landed, failed)
+                    .map(Vec::from_iter)
+            }
+            Rejection::Error(_) => Ok(Vec::new()),
+        };
+        let others = others.unwrap_or_else(|error| {
+            notes.push(format!("it may clash with a tree before it: {error}"));
+            Vec::new()
+        });
+        let mut result = rejection.into_result(&tree, &others, is_fixable);
+        result.notes.extend(notes);
+        self.end(result);
+        Ok(None)
+    }
+
+    fn end(&mut self, mut result: LandResult) {
+        self.open.retain(|member| Some(&member.tree) != result.id.as_ref());
+        result.fixes = result.id.as_ref().and_then(|id| self.fixes.get(id)).copied().unwrap_or(0);
+        self.run.end(result);
+    }
+}

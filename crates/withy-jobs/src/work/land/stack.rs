@@ -1,0 +1,148 @@
+//! Putting a tree's work on top of what comes before it.
+
+use withy_git::{Git, Head, Merge, Oid};
+use withy_store::{JobStatus, TreeRecord};
+use withy_trees::{BranchTip, Code, Draft, Error, Flag, Lease, Result, Verb, Work, hint};
+
+use super::rejection::Rejection;
+use crate::check::gate;
+use crate::context::Context;
+use crate::model::{LandCheck, LandPlan, Member, Queue};
+use crate::state::check::current_check;
+use crate::state::lease::lease_without_survivors;
+use crate::work::message::commit_message;
+
+/// A tree in a queue, which nobody else can change meanwhile.
+pub(super) struct Candidate<'a> {
+    pub(super) member: &'a Member,
+    pub(super) tree: TreeRecord,
+    pub(super) lease: Lease,
+}
+
+/// A tree's work, as the commits that it is to become.
+#[derive(Debug, Clone)]
+pub(super) struct Series {
+    pub(super) work: Work,
+    /// Each with its message.
+    pub(super) drafts: Vec<(Draft, String)>,
+}
+
+/// A commit that has landed or is about to, and the checks of the trees in it.
+#[derive(Debug, Clone)]
+pub(super) struct Stack {
+    pub(super) tip: Oid,
+    pub(super) checks: Vec<LandCheck>,
+}
+
+impl<'a> Candidate<'a> {
+    /// Leases the tree of `member`, if its work is fit to land.
+    pub(super) fn admit(cx: &Context, plan: &LandPlan, member: &'a Member) -> Result<Self> {
+        let lease = lease_without_survivors(cx, &cx.trees.record(&member.tree)?)?;
+        let tree = cx.trees.record(&member.tree)?;
+        cx.trees.require_present(&tree)?;
+        if !plan.anyway {
+            require_success(cx, &tree)?;
+            // A failure of the check that is about to run again is decided by that.
+            let mut last = current_check(cx, &tree)?;
+            last.take_if(|last| {
+                member.check.as_ref().is_some_and(|it| it.plan.command == last.command)
+            });
+            gate::require_no_failure(cx, &tree, last.as_ref())?;
+        }
+        Ok(Self { member, tree, lease })
+    }
+
+    /// Captures the work that `target` lacks.
+    pub(super) fn series(
+        &self,
+        cx: &Context,
+        plan: &LandPlan,
+        target: &BranchTip,
+    ) -> Result<Series> {
+        let branch = Some(target.reference.as_bytes().into());
+        let work =
+            cx.trees.work(&self.lease, &Head { branch, commit: Some(target.commit.clone()) })?;
+        require_no_submodules(&source_git(cx, &self.tree), &work)?;
+        let drafts = if plan.keep_commits {
+            cx.trees.drafts(&self.tree, &work)?
+        } else {
+            vec![Draft::whole(&work)]
+        };
+        let with_message = |draft: Draft| {
+            let message = draft.message.clone().or(self.member.message.clone());
+            Ok((draft, message.map_or_else(|| commit_message(cx, &self.tree), Ok)?))
+        };
+        let drafts = drafts.into_iter().filter(|draft| draft.from != draft.to).map(with_message);
+        Ok(Series { drafts: drafts.collect::<Result<_>>()?, work })
+    }
+}
+
+impl Series {
+    /// Returns the git tree `files` with all of this work.
+    pub(super) fn on(&self, git: &Git, files: &Oid) -> Result<Oid, Rejection> {
+        merge(git, &self.work.from, &self.work.to, files)
+    }
+}
+
+impl Stack {
+    /// Adds the check of `member`. From here on, each commit has to pass that too.
+    pub(super) fn add_check_of(&mut self, member: &Member) {
+        if let Some(check) = &member.check
+            && self.checks.iter().all(|known| known.key() != check.key())
+        {
+            self.checks.push(check.clone());
+        }
+    }
+
+    /// Returns the checks for a commit of `member` on top of this. Until a tree with a check of its
+    /// own has joined, those of the whole queue stand in.
+    pub(super) fn checks_for(&self, member: &Member, queue: &Queue) -> Vec<LandCheck> {
+        let mut with_it = self.clone();
+        with_it.add_check_of(member);
+        if with_it.checks.is_empty() {
+            queue.members.iter().for_each(|other| with_it.add_check_of(other));
+        }
+        with_it.checks
+    }
+}
+
+/// Returns the git tree `files` with the change between `from` and `to`.
+pub(super) fn merge(git: &Git, from: &Oid, to: &Oid, files: &Oid) -> Result<Oid, Rejection> {
+    match git.merge_trees(from, files, to).map_err(Error::from)? {
+        Merge::Clean(merged) => Ok(merged),
+        Merge::Conflicts(paths) => Err(Rejection::Conflict(paths)),
+    }
+}
+
+/// Runs in the source, whose attributes say how files are merged.
+pub(super) fn source_git(cx: &Context, tree: &TreeRecord) -> Git {
+    cx.trees.git().in_dir(&tree.source)
+}
+
+fn require_success(cx: &Context, tree: &TreeRecord) -> Result<()> {
+    match cx.job(&tree.id)?.map(|job| job.status) {
+        None | Some(JobStatus::Succeeded) => Ok(()),
+        Some(status) => Err(Error::refused(
+            Code::Incomplete,
+            format!("its status is `{}`, so its work may be partial", status.as_str()),
+        )
+        .hint(hint![
+            "see why with ",
+            Verb::Show.on(tree.handle()),
+            ", or take the work as it is with ",
+            Flag::Anyway
+        ])),
+    }
+}
+
+/// The commits of a submodule may exist only in the tree, and would be lost with it.
+fn require_no_submodules(git: &Git, work: &Work) -> Result<()> {
+    let mut changes = git.changes(&work.from, &work.to)?;
+    changes.retain(|change| change.before.iter().chain(&change.after).any(|it| it.is_submodule()));
+    if changes.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused(Code::Submodule, "it adds, moves or removes submodules")
+        .listing(changes.iter().map(|change| &change.path))
+        .hint("push the submodules' commits from the tree, then merge its branch with git"))
+}

@@ -1,0 +1,75 @@
+//! Moving a tree's target to a commit that holds its work, and back.
+//!
+//! The commit is made and checked elsewhere. Each move is recorded as a landing, like that of an
+//! `apply --commit`, so later applies and syncs know what the branch has.
+
+mod branch_move;
+mod checkout;
+mod undo;
+
+use withy_git::{Head, Oid};
+use withy_store::{Id, TreeRecord};
+
+use super::landing::{
+    CommitPlan, Plan, Step, Work, find_source, load_landings, release_unrecorded,
+};
+use crate::base::{Context, IoContext, Lease, Result};
+use crate::tree::{self, BranchTip};
+use branch_move::move_branch;
+
+pub(crate) use branch_move::{LandIntent, recover};
+pub(crate) use undo::{require_undoable, undo_land};
+
+/// Returns where a tree's target is now.
+pub(crate) fn target_tip(cx: &Context, record: &TreeRecord) -> Result<BranchTip> {
+    find_source(&cx.git, record)?;
+    // If the source is the tree of a running job, its branch is ahead of the repository's.
+    let git = cx.git.in_dir(&record.source);
+    let head = git.head()?;
+    match (tree::branch_of(&head), &head.commit) {
+        (Some(branch), Some(commit)) if record.target.as_deref() == Some(branch) => Ok(BranchTip {
+            branch: branch.into(),
+            reference: format!("refs/heads/{branch}"),
+            commit: git.real_commit(commit.clone())?,
+        }),
+        _ => tree::require_target(cx, record),
+    }
+}
+
+/// Moves the branch from `target` to `commit`, which adds `work` to it, as a part of the run `land`.
+/// Refuses with `BranchMoved` if it is no longer at `target`.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn advance(
+    cx: &Context,
+    lease: &Lease,
+    work: &Work,
+    target: &BranchTip,
+    commit: &Oid,
+    land: &Id,
+) -> Result<Vec<String>> {
+    let record = cx.record(lease.id())?;
+    let git = cx.git_for(lease).in_dir(&record.source);
+    release_unrecorded(&cx.home, &git, &record, &load_landings(cx, &git, &record)?)?;
+    let files = Step { before: git.tree_of(&target.commit)?, after: git.tree_of(commit)? };
+    let plan = Plan {
+        id: Id::random().cannot("make an id")?,
+        base: work.landed.clone(),
+        result: work.to.clone(),
+        tree_base: Some(record.base.clone()),
+        origin: Some(work.origin.clone()),
+        head: Head {
+            branch: Some(target.reference.as_bytes().into()),
+            commit: Some(target.commit.clone()),
+        },
+        commit: Some(CommitPlan {
+            tree: files.after.clone(),
+            merges: None,
+            made: Some(commit.clone()),
+        }),
+        working: files.clone(),
+        index: files,
+        paths: Default::default(),
+        land: Some(land.clone()),
+    };
+    move_branch(cx, lease, &record, plan, None)
+}

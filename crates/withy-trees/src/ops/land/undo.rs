@@ -1,0 +1,113 @@
+//! Taking the landings of a run of `land` back.
+
+use withy_git::{Head, Oid};
+use withy_store::{Id, TreeRecord};
+
+use super::branch_move::{branch_of, destination, move_branch};
+use crate::base::{Code, Context, Error, IoContext, Lease, Result};
+use crate::ops::apply::{base_without, require_movable_base};
+use crate::ops::landing::{CommitPlan, Landing, Plan, Step, load_landings};
+use crate::tree::InRepo;
+
+/// Refuses unless the landings of `trees` in the run `land` can all be undone. They are on one
+/// branch, and the last comes first.
+pub(crate) fn require_undoable(cx: &Context, trees: &[TreeRecord], land: &Id) -> Result<()> {
+    let mut landings = Vec::new();
+    for record in trees {
+        landings.push((record, landing_of(cx, record, land)?));
+    }
+    let (Some((record, last)), Some((_, first))) = (landings.first(), landings.last()) else {
+        return Ok(());
+    };
+    let git = cx.git.in_dir(&record.source);
+    let git = if git.head()?.branch == last.head.branch { git } else { git.in_repo_of(record) };
+    let reference = branch_of(last)?;
+    let branch = reference.to_string().replacen("refs/heads/", "", 1);
+    let (start, end) = (first.head_commit()?, destination(last)?);
+    let refusal = |why: String| {
+        let range = format!("{}..{}", start.short(), end.short());
+        Error::refused(Code::MovedOn, why).hint(format!("use `git revert {range}` instead"))
+    };
+
+    let mut expected = git.tip(reference)?;
+    for (record, plan) in &landings {
+        if expected.as_ref() != Some(destination(plan)?) {
+            return Err(refusal(format!("{branch} has moved on since {} landed", record.name)));
+        }
+        expected = plan.head.commit.clone();
+        if base_without(&git, record, plan)?.is_some() {
+            require_movable_base(&cx.store, record)?;
+        }
+    }
+    let Some(oldest) = git.first_parent_line(Some(start), end)?.into_iter().next() else {
+        return Ok(());
+    };
+    let users = built_on(cx, record, &oldest.id, &reference.to_string(), land)?;
+    if users.is_empty() {
+        Ok(())
+    } else {
+        Err(refusal(format!("these build on what has landed on {branch}")).listing(users))
+    }
+}
+
+/// Takes back the landing of a tree in the run `land`.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn undo_land(cx: &Context, lease: &Lease, land: &Id) -> Result<Landing> {
+    let record = cx.record(lease.id())?;
+    require_undoable(cx, std::slice::from_ref(&record), land)?;
+    let landed = landing_of(cx, &record, land)?;
+    let git = cx.git_for(lease).in_dir(&record.source);
+    let (old, new) = (landed.head_commit()?, destination(&landed)?);
+    let files = Step { before: git.tree_of(new)?, after: git.tree_of(old)? };
+    let back = Plan {
+        id: Id::random().cannot("make an id")?,
+        head: Head { branch: landed.head.branch.clone(), commit: Some(new.clone()) },
+        commit: Some(CommitPlan {
+            tree: files.after.clone(),
+            merges: None,
+            made: Some(old.clone()),
+        }),
+        working: files.clone(),
+        index: files,
+        paths: Default::default(),
+        ..landed.clone()
+    };
+    let mut landing = landed.landing(&git)?;
+    landing.notes = move_branch(cx, lease, &record, back, Some(landed.id))?;
+    Ok(landing)
+}
+
+fn landing_of(cx: &Context, record: &TreeRecord, land: &Id) -> Result<Plan> {
+    let mut landings = load_landings(cx, &cx.git.in_repo_of(record), record)?.into_iter();
+    landings.rfind(|plan| plan.land.as_ref() == Some(land)).ok_or_else(|| {
+        Error::failed(Code::NothingToUndo, format!("{} has no land to undo", record.name))
+    })
+}
+
+/// Names the refs besides `branch` that contain `commit`, and the trees that were started on it.
+/// A tree that was only synced with it still shows its own work without it.
+fn built_on(
+    cx: &Context,
+    record: &TreeRecord,
+    commit: &Oid,
+    branch: &str,
+    land: &Id,
+) -> Result<Vec<String>> {
+    let git = cx.git.in_repo_of(record);
+    let trees = cx.store.trees()?;
+    let trees: Vec<_> = trees.iter().filter(|tree| tree.repo == record.repo).collect();
+    let is_of_tree = |name: &str| {
+        trees
+            .iter()
+            .any(|tree| tree.branch.as_deref() == name.strip_prefix("refs/heads/").or(Some("")))
+    };
+    let mut users = git.refs_containing(commit)?;
+    users.retain(|name| name != branch && !is_of_tree(name));
+    let landed_at = cx.store.start_of_land(land)?;
+    for tree in trees.iter().filter(|tree| !tree.state.is_gone() && tree.has_base()) {
+        if Some(tree.created_at) > landed_at && git.is_ancestor(commit, &tree.base)? {
+            users.push(format!("the tree {}", tree.name));
+        }
+    }
+    Ok(users)
+}

@@ -1,0 +1,46 @@
+//! `land --undo`.
+
+use super::{log, trees, world};
+
+#[test]
+fn lands_are_taken_back_one_by_one_wherever_the_user_is_by_then() {
+    let world = world();
+    trees(&world, "a b c");
+    world.changes_nothing("land --undo", 1).says("no land to undo");
+    world.sh("git switch -qc feature; withy land a --check true; withy land b c --check true");
+    world.sh("git switch -q main; withy sync b; withy rm c");
+    world.collect_garbage();
+    world.withy("land --undo").ok().says("Took c back off main").says("Took b back off main");
+    assert_eq!((log(&world, "main"), world.source_status()), ("a".into(), String::new()));
+    assert_eq!(world.entry("b")["landed"], false);
+    world.withy("diff b --stat").ok().says("b.txt").never_says("c.txt");
+    world.withy("apply a --undo").ok();
+    assert_eq!((log(&world, "main"), world.source_status()), (String::new(), String::new()));
+    world.withy("land a b --check true -m again").ok();
+    assert_eq!(world.sh("ls *.txt | xargs"), "a.txt b.txt");
+}
+
+#[test]
+fn nothing_is_undone_that_something_is_built_on() {
+    let world = world();
+    trees(&world, "a b");
+    world.withy("land a b --check true").ok();
+    for (build, named, clear) in [
+        ("git commit -q --allow-empty -m more", "has moved on", "git reset -q --hard HEAD~"),
+        ("git branch next main~", "refs/heads/next", "git branch -qD next"),
+        (
+            "git update-ref refs/remotes/origin/main main",
+            "origin/main",
+            "git update-ref -d refs/remotes/origin/main",
+        ),
+        ("withy new later", "the tree later", "withy rm later"),
+    ] {
+        world.sh(build);
+        world.changes_nothing("land --undo", 3).says(named).says("git revert");
+        world.sh(clear);
+    }
+    world.sh("echo mine > b.txt");
+    world.changes_nothing("land --undo", 3).says("your uncommitted changes");
+    world.sh("git checkout -q b.txt; withy land --undo");
+    assert_eq!(log(&world, "main"), "");
+}
