@@ -6,7 +6,6 @@
 mod cleanup;
 mod commits;
 mod create;
-mod land;
 mod work;
 
 use withy_git::{FileStat, Git, Oid, Repository};

@@ -2,7 +2,6 @@
 
 mod home;
 mod jobs;
-mod land;
 mod queries;
 mod trees;
 

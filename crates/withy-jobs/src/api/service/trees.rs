@@ -15,7 +15,9 @@ use crate::api::remove::{
 };
 use crate::api::snapshot::{self, RestoreResponse, SnapshotEntry, SnapshotList, SnapshotRequest};
 use crate::api::trees::{self, CreateRequest};
+use crate::model::{LandPlan, LandResult};
 use crate::work::apply::ApplyRequest;
+use crate::work::land::{self as merge_queue, LandProgress, LandRequest};
 use crate::work::message::{self, Editor};
 use crate::work::pull_request::{PrRequest, PullRequest};
 use crate::work::restore::{self, RestoreRequest};
@@ -214,5 +216,34 @@ impl Service {
     /// The path of a tree's source, which must be on the disk.
     pub fn source_of<'a>(&self, tree: &'a TreeRecord) -> Result<&'a Path> {
         trees::source_of(tree)
+    }
+
+    /// Validates a request, and puts its trees in order. This changes nothing.
+    pub fn plan_land(&self, request: &LandRequest) -> Result<LandPlan> {
+        merge_queue::plan_land(&self.cx, request)
+    }
+
+    /// What [`Self::land`] would do, if all hooks and checks passed.
+    pub fn preview_land(&self, plan: &LandPlan) -> Result<Vec<LandResult>> {
+        merge_queue::dry_run(&self.cx, plan)
+    }
+
+    /// Lands what it can of `plan`, and returns a result for each tree.
+    pub fn land(
+        &self,
+        plan: &LandPlan,
+        on_progress: impl FnMut(&LandProgress),
+    ) -> Result<Vec<LandResult>> {
+        merge_queue::land(&self.cx, plan, on_progress)
+    }
+
+    /// Leaves `plan` to a background process. Each tree's entry gets its result.
+    pub fn start_land(&self, plan: &LandPlan) -> Result<Vec<LandResult>> {
+        merge_queue::start_land(&self.cx, plan)
+    }
+
+    /// Takes the last run of [`Self::land`] back.
+    pub fn undo_land(&self) -> Result<Vec<LandResult>> {
+        merge_queue::undo_last(&self.cx)
     }
 }

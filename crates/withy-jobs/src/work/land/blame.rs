@@ -47,7 +47,7 @@ pub(super) fn of_failure<'a>(
         let commit = &git.internal_commit(&files, &[below])?;
         let _slot = run.slot(&cx.caller.cancel)?;
         let say = || run.say(format!("looking for what {} clashes with", tree.name));
-        Ok(Checker { cx, queue, tree, commit, trial: None }.run(check, say)?.is_some())
+        Ok(Checker::new(cx, queue, tree).run(commit, check, say)?.is_some())
     };
     // Another tree's check means nothing without that tree.
     let is_its = |own: &Option<LandCheck>| own.as_ref().is_some_and(|it| it.key() == check.key());

@@ -20,35 +20,53 @@ pub(super) struct Failure {
     pub(super) notes: Vec<String>,
 }
 
-/// Runs the checks of one commit, in a trial tree that is created when the first one needs it.
+/// Runs checks on commits with the work of one tree.
 pub(super) struct Checker<'a> {
-    pub(super) cx: &'a Context,
-    pub(super) queue: &'a Queue,
-    pub(super) tree: &'a TreeRecord,
-    pub(super) commit: &'a Oid,
-    pub(super) trial: Option<TrialTree<'a>>,
+    cx: &'a Context,
+    queue: &'a Queue,
+    tree: &'a TreeRecord,
+    /// With the files that it was set up for. For others, it may have the wrong dependencies.
+    trial: Option<(Oid, TrialTree<'a>)>,
 }
 
-impl Checker<'_> {
-    /// Returns how the commit has failed `check`, if it has. `on_start` is called if it has to run.
+impl<'a> Checker<'a> {
+    pub(super) fn new(cx: &'a Context, queue: &'a Queue, tree: &'a TreeRecord) -> Self {
+        Self { cx, queue, tree, trial: None }
+    }
+
+    pub(super) fn trial(&self) -> Option<&TrialTree<'a>> {
+        self.trial.as_ref().map(|(_, trial)| trial)
+    }
+
+    pub(super) fn is_set_up_for(&self, files: &Oid) -> bool {
+        self.trial.as_ref().is_some_and(|(its, _)| its == files)
+    }
+
+    /// Returns a trial tree at `commit`, which is new unless the last was set up for the same files.
+    pub(super) fn set_up_for(&mut self, commit: &Oid) -> Result<&TrialTree<'a>> {
+        let files = source_git(self.cx, self.tree).tree_of(commit)?;
+        let trial = match self.trial.take().filter(|(its, _)| *its == files) {
+            Some((_, trial)) => trial.switch_to(commit).map(|()| trial)?,
+            None => TrialTree::create(self.cx, self.tree, commit)?,
+        };
+        Ok(&self.trial.insert((files, trial)).1)
+    }
+
+    /// Returns how `commit` has failed `check`, if it has. `on_start` is called if that has to run.
     pub(super) fn run(
         &mut self,
+        commit: &Oid,
         check: &LandCheck,
         on_start: impl FnOnce(),
     ) -> Result<Option<Failure>> {
-        let Self { cx, tree, commit, .. } = *self;
+        let Self { cx, queue, tree, .. } = *self;
         let files = source_git(cx, tree).tree_of(commit)?;
         if cx.store().has_passed(&tree.repo, &files, &check.key())? {
             return Ok(None);
         }
         on_start();
-        let trial = match &self.trial {
-            // An earlier check may have edited its files.
-            Some(trial) => trial.switch_to(commit).map(|()| trial)?,
-            None => self.trial.insert(TrialTree::create(cx, tree, commit)?),
-        };
-        let origin =
-            CheckOrigin::Trial { subdir: &check.subdir, is_lifted: self.queue.is_unfenced };
+        let trial = self.set_up_for(commit)?;
+        let origin = CheckOrigin::Trial { subdir: &check.subdir, is_lifted: queue.is_unfenced };
         let CheckOutcome { check: result, failure_output } =
             run_check(cx, trial.lease(), check.plan.clone(), origin, None, |_, _| ())?;
         match result.state {

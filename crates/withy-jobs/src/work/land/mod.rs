@@ -7,10 +7,12 @@
 //!
 //! Only the moves of a target are journalled. All else can simply be done again.
 
+mod attempt;
 mod blame;
 mod checks;
 mod dry_run;
 mod fix;
+mod link;
 mod plan;
 mod queue;
 mod rejection;

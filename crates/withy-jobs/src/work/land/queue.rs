@@ -10,8 +10,9 @@ use withy_os::{FileLock, LogFailure, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{BranchTip, Code, Error, ErrorKind, Home, Result, Verb, hint};
 
+use super::attempt::{Built, Verdict};
 use super::rejection::{Landed, Rejection};
-use super::round::{Built, Round, Verdict};
+use super::round::Round;
 use super::run::Run;
 use super::stack::{Candidate, source_git};
 use super::{blame, fix};
@@ -217,10 +218,8 @@ impl<'a> Lander<'a> {
                 })?;
             result.outcome = LandOutcome::Landed;
             result.checks = checks.into_iter().map(|check| check.plan.command).collect();
-            result.commits = commits
-                .into_iter()
-                .map(|(commit, message)| self.describe(tree, commit, message))
-                .collect();
+            result.commits =
+                commits.into_iter().map(|commit| self.describe(tree, commit)).collect();
             let before = std::mem::replace(&mut target.commit, stack.tip.clone());
             self.landed.push(Landed {
                 tree: tree.clone(),
@@ -235,10 +234,10 @@ impl<'a> Lander<'a> {
         Ok(())
     }
 
-    /// A hook may have changed the message.
-    fn describe(&self, tree: &TreeRecord, commit: Oid, planned: String) -> LandedCommit {
+    /// Reads the message back, since a hook may have changed it.
+    fn describe(&self, tree: &TreeRecord, commit: Oid) -> LandedCommit {
         let git = source_git(self.cx, tree).uncancellable();
-        let message = git.message_of(&commit).or_debug("cannot read a commit").unwrap_or(planned);
+        let message = git.message_of(&commit).or_debug("cannot read a commit").unwrap_or_default();
         LandedCommit { commit: Some(commit), message }
     }
 

@@ -21,7 +21,7 @@ pub(super) enum Rejection {
 pub(super) struct FailedCheck {
     pub(super) failure: Failure,
     pub(super) series: Series,
-    /// The message of the commit that has failed, unless that is the tree's last.
+    /// The subject of the commit that has failed, unless that is the tree's last.
     pub(super) early_commit: Option<String>,
 }
 
@@ -37,6 +37,12 @@ pub(super) struct Landed {
 impl From<Error> for Rejection {
     fn from(error: Error) -> Self {
         Self::Error(error)
+    }
+}
+
+impl From<withy_git::Error> for Rejection {
+    fn from(error: withy_git::Error) -> Self {
+        Self::Error(error.into())
     }
 }
 
@@ -86,11 +92,8 @@ impl Rejection {
                 (result.output, result.notes) = (Some(output), notes);
                 let command = &check.plan.command;
                 let (message, hint) = match early_commit {
-                    Some(message) => (
-                        format!(
-                            "its commit \"{}\" fails",
-                            message.lines().next().unwrap_or_default()
-                        ),
+                    Some(subject) => (
+                        format!("its commit \"{subject}\" fails"),
                         hint!["land it as one commit, without ", Flag::KeepCommits],
                     ),
                     None => (

@@ -108,7 +108,7 @@ impl Stack {
 
 /// Returns the git tree `files` with the change between `from` and `to`.
 pub(super) fn merge(git: &Git, from: &Oid, to: &Oid, files: &Oid) -> Result<Oid, Rejection> {
-    match git.merge_trees(from, files, to).map_err(Error::from)? {
+    match git.merge_trees(from, files, to)? {
         Merge::Clean(merged) => Ok(merged),
         Merge::Conflicts(paths) => Err(Rejection::Conflict(paths)),
     }

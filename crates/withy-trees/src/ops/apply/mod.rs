@@ -26,8 +26,8 @@ use crate::inspect::Expected;
 use crate::tree::{Base, Owned};
 use merge::Merger;
 
-pub(crate) use side::commit_merge_side;
 pub(crate) use merge::source_state;
+pub(crate) use side::commit_merge_side;
 pub(crate) use undo::{UndoIntent, base_without, recover_undo, require_movable_base, undo_apply};
 
 /// An apply in the journal.

@@ -48,7 +48,7 @@ fn a_check_runs_fenced_in_a_tree_that_is_set_up_for_its_commit() {
         "#!/bin/sh\ncat *.txt > installed.log 2> /dev/null; true\n",
     );
     world.sh("echo .env > .worktreeinclude; git add .; git commit -qm setup; echo secret > .env");
-    world.sh("withy trust --yes");
+    world.sh("withy trust");
     trees(&world, "a b");
     world.sh("touch uncommitted.txt");
     let check = "cat *.txt | cmp - installed.log && test -e .env -a ! -e uncommitted.txt && ! touch $WORLD/app/stray";
@@ -109,4 +109,15 @@ fn kept_commits_are_each_checked() {
         .says("its commit \"early\" fails");
     world.withy("land broken --check ./test -m whole").ok();
     assert_eq!(log(&world, "main"), "one two rest whole");
+}
+
+#[test]
+fn a_tree_that_breaks_the_setup_takes_no_other_with_it() {
+    let world = world();
+    world.program("app/.withy/setup.sh", "#!/bin/sh\ntest ! -e broken.txt\n");
+    world.sh("git add .; git commit -qm setup; withy trust");
+    trees(&world, "broken fine");
+    world.hook("pre-commit", "true");
+    world.withy("land broken fine --check ./test").exits(1).says("setup.sh failed");
+    assert_eq!(log(&world, "main"), "setup fine");
 }

@@ -31,7 +31,7 @@ fn mcp_and_the_api_land_and_undo() {
     client.call("undo_land", json!({}));
 
     let dashboard = world.dashboard();
-    assert_eq!(dashboard.refuses("/land", json!({ "names": ["a"] })), "no-check");
+    assert_eq!(dashboard.refuses("/land", json!({ "names": ["a"] })), "409 no-check");
     let landed = dashboard.post("/land", json!({ "names": ["b"], "check": "./test" }));
     assert_eq!(landed[0]["commits"][0]["commit"], world.sh("git rev-parse main"));
     assert_eq!(log(&world, "main"), "b");

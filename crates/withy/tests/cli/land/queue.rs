@@ -3,6 +3,7 @@
 use insta::assert_snapshot;
 
 use super::{assert_no_trial_tree, checked, log, trees, world};
+use crate::world::until;
 
 #[test]
 fn clashes_are_left_out_and_named_and_the_others_land() {
@@ -22,7 +23,24 @@ fn clashes_are_left_out_and_named_and_the_others_land() {
     let mut run = world.withy(land).exits(1);
     // Which guesses get as far as a check depends on their timing.
     run.stderr = run.stderr.lines().last().unwrap().into();
-    assert_snapshot!(run.normalized(), @"");
+    assert_snapshot!(run.normalized(), @"
+    exit 1
+    --- stdout
+    Landed rename on main:
+      COMMIT rename
+    Landed last on main:
+      COMMIT last
+    Landed readme on main:
+      COMMIT readme
+    Left out caller: together with rename, it fails `./test`: it exited with 1
+      │ old is undefined
+    hint: fix that after `withy sync caller`, and land it again
+    Left out rival: it conflicts with readme in
+        README.md
+    hint: resolve that after `withy sync rival --by-hand`, and land it again
+    --- stderr
+    withy: landed 3 of 5, without caller, rival; `withy land --undo` takes that back
+    ");
     assert_eq!(log(&world, "main"), "rename last readme");
     world.sh("for commit in $(git rev-list main~3..main); do git checkout -q $commit; ./test; done; git checkout -q main");
     assert_eq!(world.source_status(), "");
@@ -40,7 +58,9 @@ fn checks_run_ahead_and_the_target_follows_in_order() {
     let world = world();
     trees(&world, "a b c");
     let land = world.start("land a b c --check 'hold $(ls *.txt | tail -1)'");
-    ["a.txt", "b.txt", "c.txt"].map(|gate| world.held_at(gate));
+    for gate in ["a.txt", "b.txt", "c.txt"] {
+        world.held_at(gate);
+    }
     assert_eq!(world.withy("ls --json").ok().column("/land/outcome"), "queued queued queued");
     world.open_gate("c.txt");
     world.open_gate("a.txt");
@@ -98,12 +118,12 @@ fn a_killed_land_leaves_no_check_running_and_can_be_repeated() {
     land.await_output("Landed a");
     land.process().kill();
     land.finish();
-    crate::world::until("its check has ended", || !check.is_alive());
+    until("its check has ended", || !check.is_alive());
     world.withy("wait b").exits(1).says("died");
     world.write("go", "");
     world.withy(command).ok();
     assert_eq!(log(&world, "main"), "a b");
-    crate::world::until("its trial tree is gone", || {
+    until("its trial tree is gone", || {
         world.sh("withy ls > /dev/null; git worktree list | wc -l") == "3"
     });
     assert_no_trial_tree(&world);

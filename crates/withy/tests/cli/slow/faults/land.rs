@@ -2,6 +2,7 @@
 
 use super::scenarios::Scenario;
 use super::scene::Scene;
+use crate::world::until;
 
 const COMMAND: &str = "land work -m work --check 'git rev-parse HEAD >> $WORLD/checked'";
 
@@ -24,7 +25,7 @@ pub(super) const LAND: Scenario = Scenario {
         );
         assert_eq!(world.source_status(), " M src/lib.txt");
         // The children of a killed command have its trial tree for a moment longer.
-        crate::world::until("its trial tree is gone", || {
+        until("its trial tree is gone", || {
             world.sh("withy ls > /dev/null; git worktree list | wc -l") == "3"
         });
         world.withy("land --undo").ok();
