@@ -49,7 +49,7 @@ pub(crate) fn run_hooks(
         })?;
         let file = git_dir.join(MESSAGE_FILE);
         withy_os::file::write(&file, format!("{}\n", message.trim_end())).at("write", &file)?;
-        let fence = fence_of(cx, tree, place, &environment)?;
+        let fence = fence_of(cx, trial, &environment)?;
         let runner = Runner { cx, trial, hooks, environment: &environment, fence };
         for &hook in &hooks.present {
             if let Some(rejection) = runner.run(hook, &file)? {
@@ -108,18 +108,9 @@ impl Runner<'_> {
     }
 }
 
-/// Returns the fence for hooks in `place`, unless the job of `tree` and the caller both have none.
-fn fence_of(
-    cx: &Context,
-    tree: &TreeRecord,
-    place: &TreeRecord,
-    environment: &Environment,
-) -> Result<Option<HeldFence>> {
-    let is_unfenced = |id| cx.job(id).map(|job| job.is_some_and(|job| !job.spec.is_fenced));
-    let caller = cx.caller.on_behalf_of.as_ref();
-    let is_lifted = is_unfenced(&tree.id)? && caller.map_or(Ok(true), is_unfenced)?;
-    let request =
-        Request { purpose: Purpose::Check, tree: place, environment, may_write: true, is_lifted };
+fn fence_of(cx: &Context, trial: &TrialTree<'_>, environment: &Environment) -> Result<Option<HeldFence>> {
+    let (tree, is_lifted) = (trial.record(), trial.is_unfenced);
+    let request = Request { purpose: Purpose::Check, tree, environment, may_write: true, is_lifted };
     Ok(match fence::prepare(cx, &request)? {
         Fencing::Fenced(fence) => Some(fence),
         Fencing::Lifted | Fencing::Unavailable(_) => None,

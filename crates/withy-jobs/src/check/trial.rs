@@ -14,6 +14,8 @@ pub(crate) struct TrialTree<'a> {
     cx: &'a Context,
     lease: Lease,
     record: TreeRecord,
+    /// Whether its hooks and checks run without a fence, as all the jobs whose work it has did.
+    pub(crate) is_unfenced: bool,
 }
 
 impl<'a> TrialTree<'a> {
@@ -21,11 +23,14 @@ impl<'a> TrialTree<'a> {
     pub(crate) fn create(cx: &'a Context, of: &TreeRecord, commit: &Oid) -> Result<Self> {
         let setup =
             if of.no_setup { None } else { plan_setup(cx, &of.repository(), &mut Vec::new())? };
+        let has_no_fence = |id| cx.job(id).map(|job| job.is_some_and(|job| !job.spec.is_fenced));
+        let caller = cx.caller.on_behalf_of.as_ref();
+        let is_unfenced = has_no_fence(&of.id)? && caller.map_or(Ok(true), has_no_fence)?;
         let run_setup = |lease: &Lease, tree: &TreeRecord| {
             set_up(cx, setup.as_ref(), lease, tree, |step| tracing::debug!("{step}"))
         };
         let (lease, record) = cx.trees.create_trial(of, commit, &run_setup)?;
-        let trial = Self { cx, lease, record };
+        let trial = Self { cx, lease, record, is_unfenced };
         if setup.is_some() {
             // What is tried is the commit, and not the script's edits of it.
             trial.switch_to(commit)?;

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
-use withy_jobs::{Entry, ListRequest, Result};
+use withy_jobs::{Entry, LandOutcome, ListRequest, Result};
 use withy_store::TreeState;
 use withy_trees::Changes;
 
@@ -56,10 +56,12 @@ fn row(entry: &Entry) -> Vec<Cell> {
         job.map_or((PLAIN, String::new()), |job| {
             (status_style(job.status), job.status.as_str().into())
         }),
-        match &entry.landed_as {
-            Some(commit) => (GOOD, format!("landed as {}", commit.short())),
-            None if entry.changes == Changes::Changed => (PLAIN, entry.changes.as_str().into()),
-            None => (DIM, entry.changes.as_str().into()),
+        match (&entry.landed_as, entry.land.as_ref().map(|land| land.outcome)) {
+            (Some(commit), _) => (GOOD, format!("landed as {}", commit.short())),
+            (_, Some(LandOutcome::Queued)) => (PLAIN, "landing".into()),
+            (_, Some(LandOutcome::LeftOut)) => (WARNING, "left out".into()),
+            _ if entry.changes == Changes::Changed => (PLAIN, entry.changes.as_str().into()),
+            _ => (DIM, entry.changes.as_str().into()),
         },
         term::check::cell(entry.check.as_ref()),
         (DIM, entry.target.clone().unwrap_or_default()),

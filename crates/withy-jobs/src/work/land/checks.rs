@@ -45,10 +45,11 @@ impl<'a> Checker<'a> {
     /// Returns a trial tree at `commit`, which is new unless the last was set up for the same files.
     pub(super) fn set_up_for(&mut self, commit: &Oid) -> Result<&TrialTree<'a>> {
         let files = source_git(self.cx, self.tree).tree_of(commit)?;
-        let trial = match self.trial.take().filter(|(its, _)| *its == files) {
+        let mut trial = match self.trial.take().filter(|(its, _)| *its == files) {
             Some((_, trial)) => trial.switch_to(commit).map(|()| trial)?,
             None => TrialTree::create(self.cx, self.tree, commit)?,
         };
+        trial.is_unfenced &= self.queue.is_unfenced;
         Ok(&self.trial.insert((files, trial)).1)
     }
 
@@ -59,14 +60,14 @@ impl<'a> Checker<'a> {
         check: &LandCheck,
         on_start: impl FnOnce(),
     ) -> Result<Option<Failure>> {
-        let Self { cx, queue, tree, .. } = *self;
+        let Self { cx, tree, .. } = *self;
         let files = source_git(cx, tree).tree_of(commit)?;
         if cx.store().has_passed(&tree.repo, &files, &check.key())? {
             return Ok(None);
         }
         on_start();
         let trial = self.set_up_for(commit)?;
-        let origin = CheckOrigin::Trial { subdir: &check.subdir, is_lifted: queue.is_unfenced };
+        let origin = CheckOrigin::Trial { subdir: &check.subdir, is_lifted: trial.is_unfenced };
         let CheckOutcome { check: result, failure_output } =
             run_check(cx, trial.lease(), check.plan.clone(), origin, None, |_, _| ())?;
         match result.state {

@@ -62,6 +62,7 @@ fn checks_run_ahead_and_the_target_follows_in_order() {
         world.held_at(gate);
     }
     assert_eq!(world.withy("ls --json").ok().column("/land/outcome"), "queued queued queued");
+    world.withy("ls").ok().says(" landing ").never_says("trial");
     world.open_gate("c.txt");
     world.open_gate("a.txt");
     land.await_output("Landed a");
