@@ -36,7 +36,8 @@ mod state;
 mod work;
 
 pub use withy_trees::{
-    Action, Argument, Code, Error, ErrorKind, Flag, Hint, HintPart, Result, Verb, hint, read_text,
+    Action, Argument, Code, Error, ErrorKind, Flag, Hint, HintPart, Result, Span, Verb, hint,
+    read_text,
 };
 
 pub use agent::profile::Availability;
@@ -61,6 +62,7 @@ pub use query::compare::{Compared, LandingStep};
 pub use query::complete::{Suggestion, Topic, suggest};
 pub use query::convoy::{ConvoyEntry, Tally};
 pub use query::entry::{Entry, JobEntry, Recorded};
+pub use query::paths::PathFilter;
 pub use schedule::queue::{QueueState, WaitReason};
 pub use schedule::relay::relay;
 pub use state::follower::{Follower, Update};

@@ -55,6 +55,7 @@ pub use ops::outgoing::Split;
 pub use ops::push::{Destination, Proposal};
 pub use ops::remove::{RemoveOptions, Removed};
 pub use ops::restore::{Exported, Restored};
+pub use ops::review::{Span, TurnContent};
 pub use ops::sync::{Bundle, OnConflict, Synced, TreeRevision};
 pub use ops::trial_merge::TrialMerge;
 pub use ops::visit::Visit;

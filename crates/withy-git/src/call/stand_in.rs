@@ -73,6 +73,12 @@ impl Git {
         self
     }
 
+    /// Also reads the objects that `other` has beyond those of its repository.
+    pub fn borrowing_from(mut self, other: &Self) -> Self {
+        self.borrowed.extend(other.objects.iter().chain(&other.borrowed).cloned());
+        self
+    }
+
     /// If this runs in a stand-in, returns the admin directory that it stands in for.
     pub fn stood_in_for(&self) -> Option<PathBuf> {
         self.stand_in().map(|stand_in| stand_in.admin)

@@ -6,14 +6,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_store::TreeRecord;
-use withy_trees::{Action, Code, Diff, Error, Fingerprint, Hint, Result, TreeKind, Verb, hint};
+use withy_trees::{
+    Action, Code, Diff, Error, Fingerprint, Hint, Result, Span, TreeKind, Verb, hint,
+};
 
 use crate::context::Context;
 use crate::model::Diffstat;
+use crate::query::paths::PathFilter;
 use crate::work::location;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct DiffRequest {
+    pub span: Span,
+    /// Show only these files and directories.
+    pub paths: PathFilter,
     /// Show only this part of a direct job's changes.
     pub part: Option<DiffPart>,
     /// Show what an apply would bring, without asking a remote job's host for newer changes.
@@ -35,7 +41,7 @@ pub enum DiffPart {
 pub struct DiffResponse {
     /// The whole diff, or the requested part.
     pub diff: Diff,
-    /// The fingerprint of the whole diff, even if only a part was requested.
+    /// The fingerprint of the whole diff, even if only a part or some paths were requested.
     pub fingerprint: Fingerprint,
     pub notes: Vec<Hint>,
 }
@@ -93,22 +99,50 @@ struct LimitedPatch {
 }
 
 pub(crate) fn diff(cx: &Context, tree: &TreeRecord, request: DiffRequest) -> Result<DiffResponse> {
-    let mut diff = if request.local { cx.trees.diff(tree)? } else { location::diff(cx, tree)? };
+    let paths = request.paths.resolve(tree)?;
+    let on_host = || if request.local { Ok(None) } else { location::diff_on_host(cx, tree) };
+    let mut diff = cx.trees.review(tree, &request.span, &on_host)?;
     let fingerprint = Fingerprint::of_diff(tree, &diff);
-    // Notes are in the stored form, in which a host sends them too.
-    let notes = diff.notes.iter().map(|note| Hint::from_stored(note)).collect();
+    let mut notes = std::mem::take(&mut diff.notes);
     // A direct job with no saved turn has an empty diff, which stands for each of its parts.
-    let has_no_turn = diff.parts.is_empty() && TreeKind::of(tree) == TreeKind::Direct;
+    let has_no_turn = diff.parts.is_empty()
+        && TreeKind::of(tree) == TreeKind::Direct
+        && request.span == Span::All;
     if let Some(wanted) = request.part
         && !has_no_turn
     {
         let Some(index) = diff.parts.iter().position(|part| part.name == wanted.as_str()) else {
             let message = format!("the diff of {} has no part `{}`", tree.name, wanted.as_str());
-            return Err(Error::usage(Code::Usage, message).hint("only a direct job's has parts"));
+            return Err(Error::usage(Code::Usage, message)
+                .hint("only a direct job's has parts, as a whole or for a turn that has ended"));
         };
         diff = diff.parts.swap_remove(index).diff;
     }
+    if !paths.is_empty() {
+        cx.trees.narrow(tree, &mut diff, &paths)?;
+        notes.append(&mut diff.notes);
+    }
+    // Notes are in the stored form, in which a host sends them too.
+    let notes = notes.iter().map(|note| Hint::from_stored(note)).collect();
     Ok(DiffResponse { diff, fingerprint, notes })
+}
+
+impl DiffRequest {
+    /// Asks for the whole diff, a `turn`, or the time `since` a snapshot, at `paths`.
+    pub fn new(turn: Option<u32>, since: Option<&str>, paths: PathFilter) -> Result<Self> {
+        let span = match (turn, since) {
+            (None, None) => Span::All,
+            (Some(number), None) => Span::Turn(number),
+            (None, Some(id)) => Span::Since(id.parse().map_err(|_| {
+                Error::usage(Code::UnknownSnapshot, format!("`{id}` is not the id of a snapshot"))
+                    .hint(hint![Action::from(Verb::Snapshots), " lists them"])
+            })?),
+            (Some(_), Some(_)) => {
+                return Err(Error::usage(Code::Usage, "give a turn or a snapshot, and not both"));
+            }
+        };
+        Ok(Self { span, paths, ..Self::default() })
+    }
 }
 
 impl DiffPart {

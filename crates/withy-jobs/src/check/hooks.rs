@@ -108,9 +108,14 @@ impl Runner<'_> {
     }
 }
 
-fn fence_of(cx: &Context, trial: &TrialTree<'_>, environment: &Environment) -> Result<Option<HeldFence>> {
+fn fence_of(
+    cx: &Context,
+    trial: &TrialTree<'_>,
+    environment: &Environment,
+) -> Result<Option<HeldFence>> {
     let (tree, is_lifted) = (trial.record(), trial.is_unfenced);
-    let request = Request { purpose: Purpose::Check, tree, environment, may_write: true, is_lifted };
+    let request =
+        Request { purpose: Purpose::Check, tree, environment, may_write: true, is_lifted };
     Ok(match fence::prepare(cx, &request)? {
         Fencing::Fenced(fence) => Some(fence),
         Fencing::Lifted | Fencing::Unavailable(_) => None,

@@ -12,7 +12,7 @@ use withy_store::{Event, Id, JobStatus, Name, Store, TreeRecord, TreeState};
 use withy_trees::{Changes, KeptWork, Result, Trees};
 
 use crate::context::Context;
-use crate::model::{Check, CheckState, Job, JobKind, LandResult, RemoteEntry, Report};
+use crate::model::{Check, CheckState, Diffstat, Job, JobKind, LandResult, RemoteEntry, Report};
 use crate::schedule::queue::{self, QueueState, WaitReason};
 use crate::state::check::{current_check, recorded_check};
 use crate::state::land::current_land;
@@ -40,6 +40,9 @@ pub struct Entry {
     pub landed: bool,
     /// The commit that brought that work to the target.
     pub landed_as: Option<Oid>,
+    /// What a removed or closed tree had changed by then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diffstat: Option<Diffstat>,
     /// The stash entries, tags and other branches that only this tree has. They count as changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<KeptWork>,
@@ -136,6 +139,20 @@ pub(crate) fn entry(cx: &Context, id: &Id) -> Result<Entry> {
     Ok(entries.remove(0))
 }
 
+/// Like [`entry`], with the diffstat of a removed tree.
+pub(crate) fn measured_entry(cx: &Context, id: &Id) -> Result<Entry> {
+    Ok(measured_entries(cx, &[cx.trees.record(id)?])?.remove(0))
+}
+
+/// The first look at a removed tree reads its snapshot, which the removal itself does not wait for.
+fn measured_entries(cx: &Context, trees: &[TreeRecord]) -> Result<Vec<Entry>> {
+    let mut entries = entries(cx, trees.to_vec())?;
+    for (entry, files) in entries.iter_mut().zip(cx.trees.stats_of_removed(trees)) {
+        entry.diffstat = files.map(|files| Diffstat::new(files).shortened());
+    }
+    Ok(entries)
+}
+
 /// The entries of all live trees; with `all`, of removed and closed ones too.
 pub(crate) fn list(cx: &Context, all: bool, with_disk_use: bool) -> Result<Vec<Entry>> {
     let store = cx.store();
@@ -145,7 +162,7 @@ pub(crate) fn list(cx: &Context, all: bool, with_disk_use: bool) -> Result<Vec<E
     {
         return Err(lost);
     }
-    let mut entries = entries(cx, trees.clone())?;
+    let mut entries = measured_entries(cx, &trees)?;
     if with_disk_use {
         for (entry, tree) in entries.iter_mut().zip(&trees) {
             entry.disk_bytes = cx.trees.disk_use(tree);
@@ -221,6 +238,15 @@ pub(super) fn entries(cx: &Context, mut trees: Vec<TreeRecord>) -> Result<Vec<En
 }
 
 impl Entry {
+    /// Its `changes`; for a removed or closed tree, those that it had by then.
+    pub fn changes_of_work(&self) -> Changes {
+        match &self.diffstat {
+            Some(stat) if stat.files_changed == 0 => Changes::Unchanged,
+            Some(_) => Changes::Changed,
+            None => self.changes,
+        }
+    }
+
     /// Whether its job succeeded, its check has not failed, and a check that the job was launched
     /// with has passed.
     pub fn is_success(&self) -> bool {
@@ -262,6 +288,7 @@ impl Entry {
             landed: false,
             landed_as: None,
             changes: if is_on_host { Changes::Unknown } else { changes },
+            diffstat: None,
             kept: Vec::new(),
             check: None,
             land: None,

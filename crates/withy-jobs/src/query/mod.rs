@@ -8,4 +8,5 @@ pub(crate) mod compare;
 pub(crate) mod complete;
 pub(crate) mod convoy;
 pub(crate) mod entry;
+pub(crate) mod paths;
 pub(crate) mod resolve;

@@ -2,13 +2,15 @@
 
 use withy_store::TreeRecord;
 use withy_trees::{
-    Applied, Checkpoint, Expected, Ignored, Landing, LandingMode, Lease, Reason, Result,
+    Applied, Checkpoint, Code, Error, Expected, Flag, Ignored, Landing, LandingMode, Lease, Reason,
+    Result, hint,
 };
 
 use super::commit::committer;
-use super::message::commit_message;
+use super::message::commit_message_for;
 use crate::check::gate;
 use crate::context::Context;
+use crate::query::paths::PathFilter;
 use crate::state::authority::require_right_to_land;
 use crate::state::check::current_check;
 use crate::state::lease::lease_ended;
@@ -27,6 +29,8 @@ pub enum ApplyMode {
 #[derive(Debug, Clone, Default)]
 pub struct ApplyRequest {
     pub mode: ApplyMode,
+    /// Apply only these files and directories.
+    pub paths: PathFilter,
     /// Apply even if the tree's check has failed.
     pub anyway: bool,
     /// Add a note if the tree's job did not succeed, for a caller who may not have seen that.
@@ -44,20 +48,29 @@ pub(crate) fn checkpoint(cx: &Context, tree: &TreeRecord) -> Result<Checkpoint> 
 
 pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &ApplyRequest) -> Result<Applied> {
     require_right_to_land(cx, tree)?;
+    let paths = new.paths.resolve(tree)?;
+    if !paths.is_empty() && matches!(new.mode, ApplyMode::Merge(_)) {
+        return Err(Error::usage(
+            Code::Usage,
+            "a merge brings all of a tree, so it takes no paths",
+        )
+        .hint(hint!["use ", Flag::Commit]));
+    }
     let lease = lease_ended(cx, tree)?;
     let check = current_check(cx, tree)?;
     if !new.anyway {
         gate::require_no_failure(cx, tree, check.as_ref())
             .map_err(|error| error.during(format_args!("{} was not applied", tree.name)))?;
     }
-    let or_default =
-        |given: &Option<String>| given.clone().map_or_else(|| commit_message(cx, tree), Ok);
+    let or_default = |given: &Option<String>| {
+        given.clone().map_or_else(|| commit_message_for(cx, tree, &paths), Ok)
+    };
     let mode = match &new.mode {
         ApplyMode::Uncommitted => LandingMode::Uncommitted,
         ApplyMode::Commit(message) => LandingMode::Commit(or_default(message)?),
         ApplyMode::Merge(message) => merge(cx, &lease, tree, or_default(message)?)?,
     };
-    let mut applied = cx.trees.apply(&lease, &mode, &new.expected)?;
+    let mut applied = cx.trees.apply(&lease, &mode, &paths, &new.expected)?;
     if applied.landing.is_some() {
         applied.notes.extend(gate::warning(tree, check.as_ref()));
     }

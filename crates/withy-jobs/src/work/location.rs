@@ -167,13 +167,12 @@ pub(super) fn give_up_if_unreachable(cx: &Context, id: &Id) -> Result<bool> {
     }
 }
 
-/// All changes of a tree. For a job that is running on a host, the user gets those made there.
-pub(crate) fn diff(cx: &Context, tree: &TreeRecord) -> Result<Diff> {
+/// The changes that a job has made on its host, while they are newer than those in its tree.
+pub(crate) fn diff_on_host(cx: &Context, tree: &TreeRecord) -> Result<Option<Diff>> {
     if let Some(job) = cx.job(&tree.id)?
         && let Location::Remote(remote) = &job.spec.location
-        && let Some(diff) = remote_diff(cx, tree, &job, remote)?
     {
-        return Ok(diff);
+        return remote_diff(cx, tree, &job, remote);
     }
-    cx.trees.diff(tree)
+    Ok(None)
 }

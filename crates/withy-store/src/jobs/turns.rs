@@ -72,6 +72,12 @@ impl Store {
             .map(drop)
     }
 
+    /// The number of the latest turn of `job`, or 0 before its first.
+    pub fn last_turn(&self, job: &Id) -> Result<u32> {
+        let sql = "SELECT ifnull(max(number), 0) FROM turns WHERE job = ?";
+        Ok(self.read(sql, [job], |row| row.get(0))?.pop().unwrap_or_default())
+    }
+
     /// The turns of `job`, oldest first.
     pub fn turns<U: DeserializeOwned>(&self, job: &Id) -> Result<Vec<TurnRecord<U>>> {
         self.read("SELECT * FROM turns WHERE job = ? ORDER BY number", [job], turn)

@@ -24,7 +24,7 @@ pub struct Outline {
     pub check: Option<String>,
     /// Its job ended without changing anything.
     pub is_unchanged: bool,
-    /// It has been applied since its job last ended, or was last found to have landed.
+    /// All of it has been applied since its job last ended, or was last found to have landed.
     pub is_applied: bool,
 }
 
@@ -63,7 +63,8 @@ impl Store {
                    iif(is_live, (SELECT run ->> '$.check.state' FROM checks WHERE tree = t.id)),
                    iif(is_live, report ->> '$.diffstat.files_changed' IS 0),
                    iif(is_live, EXISTS (SELECT 1 FROM landings WHERE tree = t.id
-                                        AND ifnull(landed_at >= ended_at, true))
+                                        AND ifnull(landed_at >= ended_at, true)
+                                        AND landing ->> '$.is_partial' IS NOT 1)
                                 OR EXISTS (SELECT 1 FROM landed WHERE tree = t.id
                                            AND finding ->> 'commit' NOT NULL)),
                    iif(?, concat_ws(' ', t.id, name, source, agent, ifnull(host_status, status), convoy, host,

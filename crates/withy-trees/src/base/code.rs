@@ -165,6 +165,7 @@ pub enum Code {
     UnknownRoute,
     UnknownSnapshot,
     UnknownTemplate,
+    UnknownTurn,
     Unlinked,
     Unreachable,
     Unreadable,
@@ -206,7 +207,8 @@ mod tests {
         survivors timed-out too-large too-large-patch too-wide trash tree-busy unauthorized \
         unenforceable unfinished unknown-agent unknown-approval unknown-base unknown-folder \
         unknown-group unknown-host unknown-key unknown-name unknown-plan unknown-preset \
-        unknown-route unknown-snapshot unknown-template unlinked unreachable unreadable \
+        unknown-route unknown-snapshot unknown-template unknown-turn \
+        unlinked unreachable unreadable \
         unrelated unsaved untrusted untrusted-preset usage version-mismatch wrong-method";
 
     #[test]

@@ -1,11 +1,13 @@
 //! [`Trees`], the interface of this crate. Each method forwards to a function of a lower layer,
 //! whose comment has the details.
 //!
-//! This file has leases and inspection; `create`, `work`, `commits` and `cleanup` follow a tree's life.
+//! This file has leases and inspection; `create`, `work`, `review`, `commits` and `cleanup` follow a
+//! tree's life.
 
 mod cleanup;
 mod commits;
 mod create;
+mod review;
 mod work;
 
 use withy_git::{FileStat, Git, Oid, Repository};

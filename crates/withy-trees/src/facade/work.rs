@@ -58,9 +58,16 @@ impl Trees {
         isolation::watch(&self.cx, lease)
     }
 
-    /// Applies a tree's new work to its source, either completely or not at all.
-    pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
-        self.operations(lease)?.apply(&self.cx, lease, mode, expected)
+    /// Applies a tree's new work to its source, either completely or not at all. With `paths`,
+    /// that is only the files that they select.
+    pub fn apply(
+        &self,
+        lease: &Lease,
+        mode: &LandingMode,
+        paths: &[Bytes],
+        expected: &Expected,
+    ) -> Result<Applied> {
+        self.operations(lease)?.apply(&self.cx, lease, mode, paths, expected)
     }
 
     /// Captures the work of a tree that the commit of `onto` lacks.

@@ -8,8 +8,9 @@ use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
 use super::changes::INSPECT_TIMEOUT;
-use super::staging::{add_staged, stage_work};
-use crate::base::{Home, IoContext, Result};
+use super::selection::{Selection, spelled};
+use super::staging::{add_staged, edit_tree, stage_work};
+use crate::base::{Home, IoContext, Result, Scratch};
 use crate::tree::{Checkout, Inspection, Owned};
 
 /// Everything that a tree has changed since its base, captured at one moment.
@@ -28,6 +29,8 @@ pub struct Diff {
     pub(super) base: Oid,
     pub(super) git: Git,
     _inspection: Option<Inspection>,
+    /// Other directories that `git` uses.
+    scratches: Vec<Scratch>,
 }
 
 /// One layer of a [`Diff`].
@@ -54,7 +57,61 @@ impl Diff {
             base: base.clone(),
             git: git.clone(),
             _inspection: None,
+            scratches: Vec::new(),
         }
+    }
+
+    /// Keeps `scratch` for as long as the diff lives.
+    pub(super) fn keeping(mut self, scratch: Scratch) -> Self {
+        self.scratches.push(scratch);
+        self
+    }
+
+    /// Returns the diff from the result of `earlier`, which is no live capture, to this one's.
+    pub(crate) fn since(mut self, earlier: Self) -> Self {
+        self.git = self.git.borrowing_from(&earlier.git);
+        self.base = earlier.result;
+        self.scratches.extend(earlier.scratches);
+        self
+    }
+
+    /// Leaves out the files that `paths` do not select, and notes each path that selects none.
+    pub(crate) fn narrow(
+        &mut self,
+        home: &Home,
+        record: &TreeRecord,
+        paths: &[Bytes],
+    ) -> Result<()> {
+        let mut files = self.files()?;
+        for part in &self.parts {
+            files.extend(part.diff.files()?);
+        }
+        let selection = Selection::new(paths, &files);
+        let unmatched = selection.unmatched(&[]).into_iter();
+        self.notes.extend(unmatched.map(|path| format!("no change matches {}", spelled(path))));
+
+        let scratch = home.scratch()?;
+        let git = self.git.with_scratch_objects(&scratch.join("objects"), &record.repo)?;
+        let git = git.borrowing_from(&self.git);
+        let editor = git.in_worktree(&record.repo, &scratch.join("objects"));
+        let editor = editor.with_index(&scratch.join("index"));
+        let narrow = |diff: &mut Self| -> Result<()> {
+            let mut changes = git.changes(&diff.base, &diff.result)?;
+            changes.retain(|change| selection.has(&change.path));
+            let edits = changes.iter().map(|change| (&change.path, &change.after));
+            diff.result = edit_tree(&editor, &diff.base, edits)?;
+            diff.git = git.clone();
+            Ok(())
+        };
+        narrow(self)?;
+        for part in &mut self.parts {
+            narrow(&mut part.diff)?;
+            if part.diff.base == part.diff.result {
+                part.commits.clear();
+            }
+        }
+        self.scratches.push(scratch);
+        Ok(())
     }
 
     /// Returns a git handle that can see the captured objects.
@@ -130,6 +187,7 @@ impl Diff {
             git,
             parts: Vec::new(),
             _inspection: Some(inspection),
+            scratches: Vec::new(),
         })
     }
 }

@@ -12,9 +12,11 @@ mod fingerprint;
 mod git_trees;
 mod hook_edits;
 mod read_only;
-
+mod saved;
+mod selection;
 mod staging;
 mod status;
+mod turns;
 
 pub use changes::Changes;
 pub(crate) use changes::INSPECT_TIMEOUT;
@@ -29,6 +31,8 @@ pub use fingerprint::{Expected, Fingerprint};
 pub(crate) use git_trees::{differing, merge_or_ours, take_files};
 pub(crate) use hook_edits::{keep_hook_edits, record_hook_edits, with_hook_edits};
 pub(crate) use read_only::{disk_use, last_change, links};
-
+pub(crate) use saved::diff_of_snapshot;
+pub(crate) use selection::{Selection, spelled};
 pub(crate) use staging::{add_staged, edit_tree, stage_work, too_large_files, too_large_reason};
 pub(crate) use status::{StatusBatch, changes};
+pub(crate) use turns::{Bound, TurnBounds, diff_to_bound, remove_turn_bounds};

@@ -1,7 +1,7 @@
 //! Staging a tree's work, apart from the files that must stay out of git.
 
 use bytesize::ByteSize;
-use withy_git::{Entry, Git, Oid, Worktree};
+use withy_git::{Dirty, Entry, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
@@ -76,8 +76,17 @@ pub(crate) fn add_staged(
     base: &Oid,
     notes: &mut Vec<String>,
 ) -> Result<Oid> {
+    add_only_staged(inspection.only_staged(), git, base, notes)
+}
+
+/// Like [`add_staged`], given the entries whose content is only staged.
+pub(super) fn add_only_staged(
+    only_staged: Vec<&Dirty>,
+    git: &Git,
+    base: &Oid,
+    notes: &mut Vec<String>,
+) -> Result<Oid> {
     let working = git.write_tree()?;
-    let only_staged = inspection.only_staged();
     if only_staged.is_empty() {
         return Ok(working);
     }

@@ -1,6 +1,7 @@
 //! The operations that differ between a worktree and a direct job, and the one choice between them.
 
 use withy_git::{Git, Oid};
+use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
 use super::create::SetUp;
@@ -66,12 +67,13 @@ pub(crate) trait Operations {
     /// Ends what [`Self::prepare_check`] began, and returns notes for the check's result.
     fn finish_check(&self, cx: &Context, lease: &Lease) -> Result<Vec<String>>;
 
-    /// Brings the tree's work into its source.
+    /// Brings the tree's work into its source: all of it, or what `paths` select.
     fn apply(
         &self,
         cx: &Context,
         lease: &Lease,
         mode: &LandingMode,
+        paths: &[Bytes],
         expected: &Expected,
     ) -> Result<Applied>;
 
@@ -186,9 +188,10 @@ impl Operations for Worktree {
         cx: &Context,
         lease: &Lease,
         mode: &LandingMode,
+        paths: &[Bytes],
         expected: &Expected,
     ) -> Result<Applied> {
-        apply::apply_tree(cx, lease, mode, expected)
+        apply::apply_tree(cx, lease, mode, paths, expected)
     }
 
     fn undo(&self, cx: &Context, lease: &Lease) -> Result<Landing> {
@@ -328,9 +331,17 @@ impl Operations for Direct {
         cx: &Context,
         lease: &Lease,
         mode: &LandingMode,
+        paths: &[Bytes],
         expected: &Expected,
     ) -> Result<Applied> {
         let record = cx.record(lease.id())?;
+        if !paths.is_empty() {
+            let source = record.source.display();
+            let message =
+                format!("{} works in {source} itself, so it has no parts to apply", record.name);
+            return Err(Error::refused(Code::Direct, message)
+                .hint("apply all of it, and take back what you do not want with git"));
+        }
         if !expected.is_anything() {
             expected.require_diff(&record, &self.diff(&cx.home, &cx.git, &record)?)?;
         }

@@ -6,7 +6,7 @@
 //! In order, each using only those before it: `swap`, `open_merge`, `prune_guard`, `checkpoint`,
 //! `landing` and `landed` are shared steps; then come `describe`, `direct`, `apply`, `land`, `sync`,
 //! `outgoing`, `push`, `trial_merge`, `remove`, `create`, `trial_tree`, `adopt` and `restore`. Each
-//! serves one kind of tree, and `kind` chooses among them.
+//! serves one kind of tree, and `kind` chooses among them. `review` reads any kind through it.
 //!
 //! It may use every layer but `maintain` and `facade`.
 
@@ -26,6 +26,7 @@ mod prune_guard;
 pub(crate) mod push;
 pub(crate) mod remove;
 pub(crate) mod restore;
+pub(crate) mod review;
 mod swap;
 pub(crate) mod sync;
 pub(crate) mod trial_merge;

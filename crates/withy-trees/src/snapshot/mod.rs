@@ -22,6 +22,7 @@ mod object_store;
 mod saver;
 mod scan;
 mod source;
+mod submodule;
 mod take;
 mod unpack;
 
@@ -43,6 +44,7 @@ pub(crate) use scan::{
 };
 pub use scan::{Link, Links};
 pub(crate) use source::record_source_stat_cache;
+pub(crate) use submodule::submodule_head;
 pub use take::Ignored;
 pub(crate) use take::{
     SnapshotInputs, SnapshotIntent, dropped_from_source, recover, save, select, take,

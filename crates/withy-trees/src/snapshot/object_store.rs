@@ -265,6 +265,16 @@ impl ObjectStore {
         }
     }
 
+    /// Returns whether an object has more than `limit` bytes, and reads no more than that.
+    pub(crate) fn exceeds(&self, digest: Digest, limit: u64) -> io::Result<bool> {
+        let [raw, compressed] = self.paths(digest);
+        if let Ok(raw) = raw.metadata() {
+            return Ok(raw.len() > limit);
+        }
+        let content = zstd::Decoder::new(withy_os::file::open(compressed)?)?;
+        Ok(io::copy(&mut content.take(limit + 1), &mut io::sink())? > limit)
+    }
+
     pub(crate) fn bytes(&self, digest: Digest) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.copy_to(digest, &mut bytes).map(|()| bytes)

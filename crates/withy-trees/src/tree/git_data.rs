@@ -96,7 +96,11 @@ impl GitData {
 
     /// Returns `git` set to work on the files in `work_tree`, whatever their `.git` says.
     pub(crate) fn git(&self, git: &Git, work_tree: &Path) -> Git {
-        let git = git.in_worktree(&self.git_dir, work_tree);
+        self.with_own_excludes(git.in_worktree(&self.git_dir, work_tree))
+    }
+
+    /// Returns `git` with the ignore rules that a tree's turns have added.
+    pub(crate) fn with_own_excludes(&self, git: Git) -> Git {
         let kept = Kept::read(&self.git_dir).or_debug("cannot read a tree's settings");
         let added = self.git_dir.join(KEPT_EXCLUDE);
         let named = kept.as_ref().and_then(Kept::excludes_file);

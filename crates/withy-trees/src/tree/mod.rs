@@ -63,4 +63,4 @@ pub(crate) use target::{
     MAIN_NAMES, branch_named, branch_of, choose_target, find_target, main_branch, require_target,
     source_off_target, target_for, target_gone, target_named,
 };
-pub(crate) use unfiltered::missing_filters;
+pub(crate) use unfiltered::{Unfiltered, missing_filters};

@@ -4,7 +4,7 @@ use withy_jobs::{ApplyMode, ApplyRequest, ApplyResponse, Pick, Result, UndoReque
 use withy_store::TreeRecord;
 
 use super::Context;
-use super::args::Attempts;
+use super::args::{Attempts, Paths};
 use super::editor::with_message;
 use crate::term::{self, PLAIN, Text, summary};
 
@@ -29,11 +29,13 @@ pub(super) struct Args {
     /// Edit each commit message first
     #[arg(short, long, requires = "commits")]
     edit: bool,
+    #[command(flatten)]
+    paths: Paths,
     /// Apply a tree even if its check has failed
     #[arg(long)]
     anyway: bool,
     /// Undo the last apply, unless its files have changed since
-    #[arg(long, conflicts_with_all = ["commits", "message", "edit", "best", "anyway"])]
+    #[arg(long, conflicts_with_all = ["commits", "message", "edit", "best", "anyway", "paths"])]
     undo: bool,
 }
 
@@ -65,7 +67,12 @@ fn apply(
     let applied = if args.undo {
         service.undo(tree, &UndoRequest::default())?
     } else {
-        with_message(context, tree, args.message.clone(), args.edit, |message| {
+        let paths = args.paths.filter(context);
+        let draft = match &args.message {
+            None if args.edit => Some(service.commit_message_for(tree, &paths)?),
+            given => given.clone(),
+        };
+        with_message(context, tree, draft, args.edit, |message| {
             let mode = if args.commit {
                 ApplyMode::Commit(message)
             } else if args.merge {
@@ -75,6 +82,7 @@ fn apply(
             };
             let request = ApplyRequest {
                 mode,
+                paths,
                 anyway: args.anyway,
                 warn_if_partial: !is_single,
                 ..ApplyRequest::default()

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use withy_agents::{Access, Reviewer};
-use withy_jobs::{Choice, Pick, Placement, Result, Selection};
+use withy_jobs::{Choice, PathFilter, Pick, Placement, Result, Selection};
 use withy_store::TreeRecord;
 
 use super::Context;
@@ -103,4 +103,21 @@ where
 {
     PossibleValuesParser::new(words)
         .try_map(|word| T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(word)))
+}
+
+/// The option that selects some of a tree's changes.
+#[derive(Debug, clap::Args)]
+pub(super) struct Paths {
+    /// Take only this file or directory; can be repeated
+    ///
+    /// Inside the source or the tree it is relative to the current directory, and elsewhere to their
+    /// root. Either name of a renamed file selects both.
+    #[arg(long = "path", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Paths {
+    pub(super) fn filter(&self, context: &Context) -> PathFilter {
+        PathFilter { paths: self.paths.clone(), cwd: context.service.caller().cwd.clone() }
+    }
 }

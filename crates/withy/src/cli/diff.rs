@@ -6,18 +6,26 @@ use withy_jobs::{DiffRequest, Diffstat, Patches, Result};
 use withy_trees::Part;
 
 use super::Context;
-use super::args::Target;
+use super::args::{Paths, Target};
 use crate::term::{self, BOLD, DIM, PLAIN, Text, patch, summary};
 
 /// Show everything that a tree has changed since its base
 ///
 /// This covers its commits and its staged, unstaged and new files. Redirected to a pipe or a file, the
 /// output is a patch for `git apply`, including binary files. For a direct job, the committed, staged
-/// and unstaged changes are shown one after the other.
+/// and unstaged changes are shown one after the other. A removed tree is read from its snapshot.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
+    /// Show only what this turn of its job changed, counting from 1
+    #[arg(long, value_name = "N", conflicts_with = "since")]
+    turn: Option<u32>,
+    /// Show what has changed since this snapshot
+    #[arg(long, value_name = "SNAPSHOT")]
+    since: Option<String>,
+    #[command(flatten)]
+    paths: Paths,
     /// Only list the files, with the size of each change
     #[arg(long)]
     stat: bool,
@@ -25,7 +33,8 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
-    let response = context.service.diff(&tree, DiffRequest::default())?;
+    let request = DiffRequest::new(args.turn, args.since.as_deref(), args.paths.filter(context))?;
+    let response = context.service.diff(&tree, request)?;
     response.notes.iter().for_each(term::warn);
     if context.json {
         let mut json =

@@ -60,8 +60,7 @@ fn row(entry: &Entry) -> Vec<Cell> {
             (Some(commit), _) => (GOOD, format!("landed as {}", commit.short())),
             (_, Some(LandOutcome::Queued)) => (PLAIN, "landing".into()),
             (_, Some(LandOutcome::LeftOut)) => (WARNING, "left out".into()),
-            _ if entry.changes == Changes::Changed => (PLAIN, entry.changes.as_str().into()),
-            _ => (DIM, entry.changes.as_str().into()),
+            _ => changes(entry),
         },
         term::check::cell(entry.check.as_ref()),
         (DIM, entry.target.clone().unwrap_or_default()),
@@ -73,4 +72,13 @@ fn row(entry: &Entry) -> Vec<Cell> {
         (DIM, format!("{} ago", elapsed(entry.used_at, Timestamp::now()))),
         (DIM, entry.repo.display().to_string()),
     ]
+}
+
+fn changes(entry: &Entry) -> Cell {
+    match &entry.diffstat {
+        Some(stat) if stat.files_changed == 0 => (DIM, Changes::Unchanged.as_str().into()),
+        Some(stat) => (PLAIN, term::summary::size(stat)),
+        None if entry.changes == Changes::Changed => (PLAIN, entry.changes.as_str().into()),
+        None => (DIM, entry.changes.as_str().into()),
+    }
 }

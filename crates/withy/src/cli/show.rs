@@ -44,8 +44,13 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             describe(&mut text, &entry, &service.events(&tree.id)?);
             if entry.job.is_some() {
                 summary::result(text.line(PLAIN, ""), &entry, &service.handle(&tree.id), true);
-            } else if let Some(check) = &entry.check {
-                term::check::result(text.line(PLAIN, ""), check, true);
+            } else {
+                if let Some(stat) = entry.diffstat.as_ref().filter(|stat| stat.files_changed > 0) {
+                    summary::diffstat(text.line(PLAIN, ""), stat);
+                }
+                if let Some(check) = &entry.check {
+                    term::check::result(text.line(PLAIN, ""), check, true);
+                }
             }
             if let Some(land) = &entry.land {
                 term::land::result(text.line(PLAIN, ""), land);
@@ -94,7 +99,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
         }
     });
     field(text, "tree", format_args!("{}{held}{}", entry.tree.as_str(), until.unwrap_or_default()));
-    field(text, "changes", entry.changes.as_str());
+    field(text, "changes", entry.changes_of_work().as_str());
     entry.landed_as.iter().for_each(|commit| field(text, "landed", format_args!("as {commit}")));
     entry.kept.iter().for_each(|kept| field(text, "kept", &kept.description));
     field(text, "created", local_time(entry.created_at));

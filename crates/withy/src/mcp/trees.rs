@@ -1,13 +1,14 @@
 //! The tools that review, land, hold and discard a job's tree.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_jobs::{
-    ApplyMode, ApplyRequest, DiffPart, DiffRequest, Diffstat, Patches, RemoveRequest, Result,
-    SyncRequest,
+    ApplyMode, ApplyRequest, DiffPart, DiffRequest, Diffstat, Patches, PathFilter, RemoveRequest,
+    Result, SyncRequest,
 };
 
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry, to_json};
@@ -25,6 +26,14 @@ pub(super) fn tools() -> Vec<ToolEntry> {
 struct Diff {
     /// The job's name or id.
     job: String,
+    /// Show only what this turn changed, counting from 1.
+    turn: Option<u32>,
+    /// Show what has changed since the snapshot with this id, such as the `snapshot` of an earlier
+    /// result.
+    since: Option<String>,
+    /// Show only these files and directories, given from the repository's root.
+    #[serde(default)]
+    paths: Vec<PathBuf>,
     /// The `next_offset` of the previous page.
     #[serde(default)]
     offset: usize,
@@ -39,6 +48,10 @@ struct Diff {
 struct Apply {
     /// The job's name or id.
     job: String,
+    /// Apply only these files and directories, given from the repository's root. A later call
+    /// brings the rest.
+    #[serde(default)]
+    paths: Vec<PathBuf>,
     /// Make one commit with this message, instead of leaving the changes uncommitted.
     commit_message: Option<String>,
     /// Apply even if the job's check has failed. Set this only if the user wants that.
@@ -119,7 +132,9 @@ impl Arguments for Diff {
 
     fn run(self, call: &Call) -> Result<Value> {
         let tree = call.service.resolve(Some(&self.job))?;
-        let response = call.service.diff(&tree, DiffRequest { part: self.part, local: false })?;
+        let paths = PathFilter::from_root(self.paths);
+        let request = DiffRequest::new(self.turn, self.since.as_deref(), paths)?;
+        let response = call.service.diff(&tree, DiffRequest { part: self.part, ..request })?;
         let mut page = Page { offset: self.offset, total: 0, bytes: Vec::new() };
         response.diff.write_patch(false, &mut page)?;
         let end = page.end();
@@ -143,6 +158,7 @@ impl Arguments for Apply {
             .map_or(ApplyMode::Uncommitted, |message| ApplyMode::Commit(Some(message)));
         let request = ApplyRequest {
             mode,
+            paths: PathFilter::from_root(self.paths),
             anyway: self.anyway,
             warn_if_partial: true,
             ..ApplyRequest::default()

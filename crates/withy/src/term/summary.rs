@@ -21,7 +21,8 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
         text.line(PLAIN, answer).line(PLAIN, "");
     }
     text.put(BOLD, &entry.name).put(PLAIN, " ").put(status_style(job.status), job.status.as_str());
-    text.put(PLAIN, format_args!(", {}", changes(entry.changes))).line(DIM, cost(job.totals));
+    text.put(PLAIN, format_args!(", {}", changes(entry.changes_of_work())))
+        .line(DIM, cost(job.totals));
     if let Some(why) = job.queued_for {
         text.line(WARNING, format_args!("It waits {}.", wait_reason(why)));
     }
@@ -47,8 +48,8 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
         text.labelled(WARNING, "note", note);
     }
     super::removal::links(text, &report.links);
-    if entry.changes == Changes::Changed
-        && let Some(stat) = &report.diffstat
+    if entry.changes_of_work() == Changes::Changed
+        && let Some(stat) = entry.diffstat.as_ref().or(report.diffstat.as_ref())
     {
         diffstat(text, stat);
     }
@@ -113,6 +114,11 @@ pub(crate) fn diffstat(text: &mut Text, stat: &Diffstat) {
     }
     let files = count(stat.files_changed, "file");
     text.line(PLAIN, format_args!("  {files} changed, +{} -{}", stat.insertions, stat.deletions));
+}
+
+/// Formats the size of a change, as in "2 files, +3 -1".
+pub(crate) fn size(stat: &Diffstat) -> String {
+    format!("{}, +{} -{}", count(stat.files_changed, "file"), stat.insertions, stat.deletions)
 }
 
 pub(crate) fn status_style(status: JobStatus) -> Style {

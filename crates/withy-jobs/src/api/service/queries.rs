@@ -71,7 +71,7 @@ impl Service {
 
     /// The entry of one tree, checked against the disk.
     pub fn entry(&self, id: &Id) -> Result<Entry> {
-        entry::entry(&self.cx, id)
+        entry::measured_entry(&self.cx, id)
     }
 
     /// Lists trees with their jobs, checked against the disk.

@@ -16,6 +16,7 @@ use crate::api::remove::{
 use crate::api::snapshot::{self, RestoreResponse, SnapshotEntry, SnapshotList, SnapshotRequest};
 use crate::api::trees::{self, CreateRequest};
 use crate::model::{LandPlan, LandResult};
+use crate::query::paths::PathFilter;
 use crate::work::apply::ApplyRequest;
 use crate::work::land::{self as merge_queue, LandProgress, LandRequest};
 use crate::work::message::{self, Editor};
@@ -153,6 +154,11 @@ impl Service {
         message::commit_message(&self.cx, tree)
     }
 
+    /// Like [`Self::commit_message`], for the work at `paths`.
+    pub fn commit_message_for(&self, tree: &TreeRecord, paths: &PathFilter) -> Result<String> {
+        message::commit_message_for(&self.cx, tree, &paths.resolve(tree)?)
+    }
+
     /// The editor that git would open for a commit message.
     pub fn editor(&self) -> Result<Editor> {
         message::editor(&self.cx)
@@ -163,7 +169,7 @@ impl Service {
         self.cx.config.hosts.keys().map(String::as_str).collect()
     }
 
-    /// All changes of a tree.
+    /// The changes of a tree, even of a removed one.
     pub fn diff(&self, tree: &TreeRecord, request: DiffRequest) -> Result<DiffResponse> {
         diff::diff(&self.cx, tree, request)
     }

@@ -21,7 +21,9 @@ use withy_agents::Access;
 use withy_git::Git;
 use withy_os::{Cancel, LogFailure, Mark, Scope, Survivors};
 use withy_store::{EventKind, Id, JobStatus, TreeState};
-use withy_trees::{Code, Error, IoContext, Lease, Result, Trees, Watch, concurrently, crash};
+use withy_trees::{
+    Code, Error, IoContext, Lease, Result, Trees, TurnContent, Watch, concurrently, crash,
+};
 
 use crate::context::Context;
 use crate::model::{Message, Report, Spec};
@@ -275,5 +277,9 @@ fn wrap_up(trees: &Trees, lease: &Lease, spec: &Spec, logs: &mut Logs, report: &
     };
     if tree.state == TreeState::Ready {
         (TurnRules::of(spec).save)(trees, lease, &tree, spec, logs, report);
+        if let Some(number) = trees.store().last_turn(&tree.id).or_warn("cannot count the turns") {
+            let saved = report.snapshot.as_ref().map(TurnContent::Snapshot);
+            trees.record_turn_end(&tree, number, saved.unwrap_or(TurnContent::WorkingFiles));
+        }
     }
 }

@@ -7,7 +7,7 @@ use withy_agents::{Turn, Usage, Work};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Interrupted};
 use withy_store::{JobStatus, TreeRecord};
-use withy_trees::{Created, IoContext, Lease, Result};
+use withy_trees::{Created, IoContext, Lease, Result, TurnContent};
 
 use super::kind::TurnRules;
 use super::requests::Requests;
@@ -78,6 +78,9 @@ impl Runner<'_> {
         }
         self.report.notes.extend(trees.begin_turn(lease, self.spec.baseline)?);
         let tree = trees.record(self.id)?;
+        let is_fresh = message.is_none() && rules.creates_tree && self.spec.setup.is_none();
+        let content = if is_fresh { TurnContent::Base } else { TurnContent::WorkingFiles };
+        trees.record_turn_start(&tree, trees.store().last_turn(self.id)?, content);
         if let Some(line) = (rules.start_line)(&tree) {
             self.logs.say(line);
         }

@@ -2,7 +2,9 @@
 
 use withy_os::LogFailure;
 use withy_store::{Id, JobStatus, TreeState};
-use withy_trees::{Code, Error, Ignored, Lease, Reason, Result, TreeRevision, Verb, crash, hint};
+use withy_trees::{
+    Code, Error, Ignored, Lease, Reason, Result, TreeRevision, TurnContent, Verb, crash, hint,
+};
 
 use super::{HostSync, add_activity, remote_of};
 use crate::check::import::import_check;
@@ -124,6 +126,8 @@ fn fetch_into(
     let last = sync_state.exchanged.as_ref();
     let (revision, notes) = connection.fetch(cx, &tree, &remote.job, last)?;
     let commit = trees.save_revision(&tree, &revision)?;
+    let number = cx.store().last_turn(&job.id)?;
+    trees.record_turn_end(&tree, number, TurnContent::Revision(&revision));
     report.notes.retain(|note| !notes.contains(note));
     report.notes.extend(notes.iter().map(|note| format!("on {}: {note}", remote.host)));
     if !notes.is_empty()

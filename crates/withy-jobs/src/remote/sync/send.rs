@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobStatus, RemoteJobRow, TreeRecord, Verdict};
-use withy_trees::{Code, Error, IoContext, Result, TreeRevision, Verb, crash, hint};
+use withy_trees::{Code, Error, IoContext, Result, TreeRevision, TurnContent, Verb, crash, hint};
 
 use super::{HostSync, add_activity, remote_of};
 use crate::agent::attachment;
@@ -185,6 +185,7 @@ fn record_start(cx: &Context, job: &Job, path: Bytes) -> Result<()> {
     let store = cx.store();
     let remote = remote_of(job)?;
     crash::point("host-sync.started");
+    cx.trees.record_turn_start(&cx.trees.record(&job.id)?, 1, TurnContent::Base);
     let mut spec = job.spec.clone();
     let mut sync_state = SyncState::load(store, &job.id)?;
     spec.location = Location::Remote(RemoteJob { path: Some(path), ..remote.clone() }.into());
@@ -211,7 +212,14 @@ fn send_message(
     let last = sync_state.exchanged.clone();
     let offer =
         (!sync_state.is_on_host).then(|| offered_revision(cx, &tree, &message, &mut sync_state));
-    let mut edited = offer.transpose()?.filter(|offer| Some(offer) != last.as_ref());
+    let offer = offer.transpose()?;
+    if let Some(offer) = &offer
+        && !sync_state.has_unfetched_result
+    {
+        let number = cx.store().last_turn(id)? + 1;
+        cx.trees.record_turn_start(&tree, number, TurnContent::Revision(offer));
+    }
+    let mut edited = offer.filter(|offer| Some(offer) != last.as_ref());
     // The edits could overwrite a result that only the host has.
     if sync_state.has_unfetched_result && edited.take().is_some() {
         sync_state.notes.push(EDITS_NOT_SENT.into());

@@ -48,6 +48,18 @@ pub(crate) fn diff(home: &Home, record: &TreeRecord, git: &Git) -> Result<Diff> 
     Ok(diff)
 }
 
+/// Returns what some ended `turns` have changed, even if the job has been removed.
+pub(crate) fn diff_of_turns(
+    home: &Home,
+    record: &TreeRecord,
+    git: &Git,
+    turns: &[Turn],
+) -> Result<Diff> {
+    let source = SourceCheckout::open(record, git)?;
+    backup::borrow_all(home, &turn_log::with_own_objects(&source.git, record, home)?, &record.id)?;
+    diff_of_steps(home, record, &source, &Vec::from_iter(turns.iter().map(Turn::views)))
+}
+
 pub(crate) fn diff_of_steps(
     home: &Home,
     record: &TreeRecord,

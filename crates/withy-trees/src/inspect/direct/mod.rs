@@ -8,4 +8,4 @@ pub(crate) mod turn_log;
 pub(crate) use baseline::uncommitted_changes;
 pub use baseline::{Baseline, UncommittedChanges};
 pub(crate) use change::{Change, ChangeSet};
-pub(crate) use diff::{changes, diff, diff_of_steps};
+pub(crate) use diff::{changes, diff, diff_of_steps, diff_of_turns};

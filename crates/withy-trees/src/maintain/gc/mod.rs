@@ -21,6 +21,7 @@ use crate::ops::kind::operations;
 use crate::ops::landed;
 use crate::ops::remove::trash::empty_trash_of;
 use crate::ops::remove::{self, RemoveOptions, remove_for};
+use crate::ops::review;
 use crate::provision::spare::expire_spares;
 use crate::snapshot::{self, Ignored, Inventory, Reason, Snapshot, SnapshotIntent};
 use crate::tree;
@@ -224,6 +225,10 @@ fn delete_snapshots(
     snapshots: &[Snapshot],
 ) -> Result<()> {
     for snapshot in snapshots {
+        if record.removal.as_ref() == Some(&snapshot.id) {
+            // This is the last chance to measure it.
+            review::stat_of_removed(&cx.home, &cx.git, record);
+        }
         journal::write(&cx.store, &record.id, &SnapshotIntent { id: snapshot.id.clone() })?;
         // Record the expiry first, or after a crash the snapshot would look lost.
         let text = format!("the snapshot {}", snapshot.id);

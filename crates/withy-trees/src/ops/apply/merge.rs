@@ -7,7 +7,7 @@ use withy_os::raw::Bytes;
 use withy_store::Id;
 
 use crate::base::{Code, Error, Flag, Hint, Home, IoContext, Result, Verb, format_paths, hint};
-use crate::inspect::{Diff, differing, keep_hook_edits};
+use crate::inspect::{Diff, Selection, differing, keep_hook_edits, spelled};
 use crate::ops::landing::obstacles::{self, WriteTo};
 use crate::ops::landing::{
     CommitPlan, History, LandingMode, Layer, LockedCheckout, MergeSide, Plan, Series, Step,
@@ -30,6 +30,8 @@ pub(crate) struct Merger<'a> {
     pub(super) history: &'a History<'a>,
     pub(super) target: &'a LockedCheckout,
     pub(super) work: &'a Diff,
+    /// The only files to apply, if not all.
+    pub(super) only: Option<&'a Selection>,
     pub(crate) source: &'a SourceState,
 }
 
@@ -77,16 +79,15 @@ impl Merger<'_> {
         let head = source.head.commit.as_ref().ok_or_else(no_commits)?;
         let origin = self.history.origin(head)?;
         let landed = self.history.landed(&origin, Layer::Working(&source.working))?;
+        self.require_changes_at_paths(&landed)?;
+        let result = self.with_selected(&landed, &self.work.result)?;
         let (working, index, commit) = if *mode == LandingMode::Uncommitted {
-            (
-                self.merge_work(&landed, &source.working, &self.work.result)?,
-                source.index.clone(),
-                None,
-            )
+            (self.merge_work(&landed, &source.working, &result)?, source.index.clone(), None)
         } else {
             self.plan_commit(mode, head, &origin, &landed)?
         };
-        let withheld = if landed == origin { None } else { self.withheld(&origin, &working)? };
+        let withheld =
+            if landed == origin { None } else { self.withheld(&origin, &working, &result)? };
         let changes = git.changes(&source.working, &working)?;
         if changes.is_empty() && commit.is_none() {
             return Ok((None, withheld));
@@ -95,7 +96,9 @@ impl Merger<'_> {
         let plan = Plan {
             id: Id::random().cannot("make an id")?,
             base: landed,
-            result: self.work.result.clone(),
+            is_partial: result != self.work.result
+                || commit.as_ref().is_some_and(|commit| commit.part.is_some()),
+            result,
             tree_base: Some(record.base.clone()),
             origin: Some(origin),
             head: source.head.clone(),
@@ -120,7 +123,8 @@ impl Merger<'_> {
         let source = self.source;
         let old = self.git().tree_of(head)?;
         let committed = self.history.landed(origin, Layer::Committed(&old))?;
-        let completed = self.complete(&old, origin, &committed)?;
+        let completed = self.with_selected(&old, &self.complete(&old, origin, &committed)?)?;
+        let landed = &self.with_selected(&committed, landed)?;
         let mut tree = self.commit_alone(&committed, &completed)?;
         let mut merges = None;
         if let LandingMode::Merge(_, Some(side)) = mode {
@@ -139,7 +143,9 @@ impl Merger<'_> {
         // The user may have staged any part of that.
         let index = self.merge(&old, &source.index, &arrived)?;
         let index = self.merge(&arrived, &index, &tree)?;
-        Ok((working, index, Some(CommitPlan { tree, merges, made: None })))
+        let part = self.with_selected(&committed, &self.work.result)?;
+        let part = (part != self.work.result).then_some(part);
+        Ok((working, index, Some(CommitPlan { tree, merges, made: None, part })))
     }
 
     /// Returns the git tree `old`, which has some of the work in `committed`, plus the rest of that
@@ -165,7 +171,8 @@ impl Merger<'_> {
     /// Returns the git tree `old` plus the work since `base`, without the user's uncommitted
     /// changes.
     fn commit_alone(&self, base: &Oid, old: &Oid) -> Result<Oid> {
-        let merge = |ours| self.history.merge_work(base, ours, &self.work.result);
+        let result = self.with_selected(base, &self.work.result)?;
+        let merge = |ours| self.history.merge_work(base, ours, &result);
         match merge(old)? {
             Merge::Conflicts(paths)
                 if self.history.base.is_carried()
@@ -191,8 +198,8 @@ impl Merger<'_> {
     /// Returns a note on the files in which `working` lacks work from an earlier apply. That counts
     /// as the user's edit, which surprises a user who ran `git reset --hard` and still has the new
     /// files.
-    fn withheld(&self, origin: &Oid, working: &Oid) -> Result<Option<String>> {
-        let paths = match self.history.merge_work(origin, working, &self.work.result)? {
+    fn withheld(&self, origin: &Oid, working: &Oid, result: &Oid) -> Result<Option<String>> {
+        let paths = match self.history.merge_work(origin, working, result)? {
             Merge::Clean(whole) => Vec::from_iter(self.differing(working, &whole)?),
             Merge::Conflicts(paths) => paths,
         };
@@ -206,6 +213,25 @@ impl Merger<'_> {
             let paths = format_paths(&paths);
             format!("the source keeps its own edits of earlier applies to {paths}{advice}")
         }))
+    }
+
+    /// Returns the git tree `into`, with the files that are to be applied taken from `from`.
+    fn with_selected(&self, into: &Oid, from: &Oid) -> Result<Oid> {
+        let Some(only) = self.only else { return Ok(from.clone()) };
+        take_files(self.history.home, self.git(), into, from, |path| only.has(path))
+    }
+
+    /// Refuses a path at which the tree has no change, and has dropped none that has `landed`.
+    fn require_changes_at_paths(&self, landed: &Oid) -> Result<()> {
+        let Some(only) = self.only else { return Ok(()) };
+        let new = Vec::from_iter(self.differing(landed, &self.work.result)?);
+        let unmatched: Vec<_> = only.unmatched(&new).into_iter().map(spelled).collect();
+        if unmatched.is_empty() {
+            return Ok(());
+        }
+        let diff = Verb::Diff.on(self.history.record.handle());
+        Err(Error::usage(Code::BadPath, format!("no change matches {}", unmatched.join(", ")))
+            .hint(hint![diff, " shows its changes"]))
     }
 
     fn differing(&self, one: &Oid, other: &Oid) -> Result<BTreeSet<Bytes>> {

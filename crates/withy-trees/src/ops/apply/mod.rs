@@ -11,6 +11,7 @@ use std::slice;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::LogFailure;
+use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
 use super::landing::{
@@ -22,7 +23,7 @@ use super::open_merge;
 use super::swap::{Side, Skipped};
 use crate::base::journal::{self, Intent};
 use crate::base::{Code, Context, Error, ErrorKind, Home, Lease, Result, crash};
-use crate::inspect::Expected;
+use crate::inspect::{Expected, Selection};
 use crate::tree::{Base, Owned};
 use merge::Merger;
 
@@ -38,12 +39,14 @@ impl Intent for ApplyIntent {
     const OPERATION: &str = "apply";
 }
 
-/// Applies a tree's new work to its source, either completely or not at all.
+/// Applies a tree's new work to its source, either completely or not at all. With `paths`, that is
+/// only the files that they select.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn apply_tree(
     cx: &Context,
     lease: &Lease,
     mode: &LandingMode,
+    paths: &[Bytes],
     expected: &Expected,
 ) -> Result<Applied> {
     open_merge::refresh_merge(cx, lease)?;
@@ -51,7 +54,8 @@ pub(crate) fn apply_tree(
     let record = &owned.record;
     let not_applied = |error: Error| error.during(format_args!("{} was not applied", record.name));
     let target = lock_source_checkout(cx, lease, record).map_err(not_applied)?;
-    let (plan, notes) = prepare_plan(cx, &owned, &target, mode, expected).map_err(not_applied)?;
+    let (plan, notes) =
+        prepare_plan(cx, &owned, &target, mode, paths, expected).map_err(not_applied)?;
     let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
 
     journal::begin(&cx.store, lease, &ApplyIntent(plan.clone()))?;
@@ -80,6 +84,7 @@ fn prepare_plan(
     owned: &Owned,
     target: &LockedCheckout,
     mode: &LandingMode,
+    paths: &[Bytes],
     expected: &Expected,
 ) -> Result<(Option<Plan>, Vec<String>)> {
     let record = &owned.record;
@@ -90,6 +95,7 @@ fn prepare_plan(
     let earlier = load_landings(cx, &target.git, record)?;
     release_unrecorded(&cx.home, &target.git, record, &earlier)?;
     let mut work = finished_work(cx, owned, &target.git, expected)?;
+    let only = if paths.is_empty() { None } else { Some(Selection::new(paths, &work.files()?)) };
     let base = Base::read(&target.git, &record.base)?;
     let source = source_state(&cx.home, &base, target, &earlier)?;
     let history = History {
@@ -108,7 +114,8 @@ fn prepare_plan(
         let is_left_out = |path: &_| work.too_large.contains(path);
         work.result = take_files(&cx.home, &target.git, &work.result, &landed, is_left_out)?;
     }
-    let merger = Merger { history: &history, target, work: &work, source: &source };
+    let merger =
+        Merger { history: &history, target, work: &work, only: only.as_ref(), source: &source };
     let (planned, withheld) = merger.plan(mode)?;
     let notes = work.notes.iter().cloned().chain(withheld);
     let Some((plan, changes)) = planned else { return Ok((None, notes.collect())) };

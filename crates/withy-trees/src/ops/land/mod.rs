@@ -55,6 +55,7 @@ pub(crate) fn advance(
         id: Id::random().cannot("make an id")?,
         base: work.landed.clone(),
         result: work.to.clone(),
+        is_partial: false,
         tree_base: Some(record.base.clone()),
         origin: Some(work.origin.clone()),
         head: Head {
@@ -65,6 +66,7 @@ pub(crate) fn advance(
             tree: files.after.clone(),
             merges: None,
             made: Some(commit.clone()),
+            part: None,
         }),
         working: files.clone(),
         index: files,

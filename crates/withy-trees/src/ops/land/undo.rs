@@ -66,6 +66,7 @@ pub(crate) fn undo_land(cx: &Context, lease: &Lease, land: &Id) -> Result<Landin
             tree: files.after.clone(),
             merges: None,
             made: Some(old.clone()),
+            part: None,
         }),
         working: files.clone(),
         index: files,

@@ -193,7 +193,7 @@ impl<'a> Subject<'a> {
         tip: &Oid,
     ) -> Result<Option<Oid>> {
         // A hook may have edited the work on its way, so the commit that was made of it counts.
-        let last = self.landings.last().filter(|plan| plan.result == *content);
+        let last = self.landings.last().filter(|plan| plan.result == *content && !plan.is_partial);
         let made = last.and_then(Plan::made_commit);
         if let Some(made) = made.filter(|&made| is_present(git, made))
             && let Some(committed) = Change::of_commit(git, made)?

@@ -37,6 +37,7 @@ pub(crate) enum Layer<'a> {
 impl Layer<'_> {
     fn is_as_left_by(self, plan: &Plan) -> bool {
         match self {
+            Self::Committed(_) if plan.is_partial => false,
             Self::Committed(now) => plan.commit.as_ref().is_some_and(|commit| commit.tree == *now),
             Self::Working(now) => plan.working.after == *now,
         }
@@ -101,6 +102,13 @@ impl History<'_> {
             let whole = self.moved(&self.origin_of(plan)?, &plan.result, origin)?;
             if is_there(&landed, &whole)? {
                 landed = whole;
+            }
+            // A commit of some paths is no sign that the rest of an earlier apply is there.
+            if let (Layer::Committed(_), Some(part)) = (layer, plan.committed_part()) {
+                let less = self.moved(&plan.result, part, &landed)?;
+                if !is_there(&less, &landed)? {
+                    landed = less;
+                }
             }
         }
         Ok(landed)

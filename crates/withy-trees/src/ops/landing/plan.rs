@@ -16,6 +16,10 @@ pub(crate) struct Plan {
     pub(crate) base: Oid,
     /// The tree's files, which are the base of the next apply.
     pub(crate) result: Oid,
+    /// Only some paths were applied. For the others, `result` has what the source had already, and
+    /// a commit may lack even that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_partial: bool,
     /// The tree's base at the time, which a sync or a rewind may have changed since.
     #[serde(default)]
     pub(crate) tree_base: Option<Oid>,
@@ -41,6 +45,9 @@ pub(crate) struct CommitPlan {
     /// The second parent of a merge.
     pub(crate) merges: Option<Oid>,
     pub(crate) made: Option<Oid>,
+    /// For a commit of only some paths, the tree's files with just the work that it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) part: Option<Oid>,
 }
 
 /// Two git trees: the content before and after.
@@ -59,6 +66,10 @@ impl Plan {
         self.commit.as_ref()?.made.as_ref()
     }
 
+    pub(super) fn committed_part(&self) -> Option<&Oid> {
+        self.commit.as_ref()?.part.as_ref()
+    }
+
     /// Returns the second parent, if the plan's commit is a merge.
     pub(crate) fn merged_tip(&self) -> Option<&Oid> {
         self.commit.as_ref()?.merges.as_ref()
@@ -70,7 +81,7 @@ impl Plan {
         let Self { base, result, origin, working, index, commit, .. } = self;
         let source = [&working.before, &working.after, &index.before, &index.after];
         (
-            [base, result].into_iter().chain(origin).collect(),
+            [base, result].into_iter().chain(origin).chain(self.committed_part()).collect(),
             source.into_iter().chain(commit.as_ref().map(|commit| &commit.tree)).collect(),
         )
     }

@@ -4,6 +4,7 @@ use withy_store::TreeRecord;
 
 use crate::base::{Context, Lease, Result, files};
 
+use crate::inspect::remove_turn_bounds;
 use crate::snapshot::backup::bundle_file;
 use crate::tree::{Base, InRepo};
 
@@ -19,6 +20,7 @@ pub(crate) fn release_base_and_landings(
         Base::release_carried(record)?;
     }
 
+    remove_turn_bounds(&cx.home, &record.id)?;
     files::remove(&bundle_file::mirror_path(&cx.home, &record.id))?;
     files::remove_dir_all(&cx.home.data(&record.id).join("landings"))
 }

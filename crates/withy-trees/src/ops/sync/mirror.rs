@@ -24,6 +24,12 @@ pub struct TreeRevision {
     files: Oid,
 }
 
+impl TreeRevision {
+    pub(crate) fn files(&self) -> &Oid {
+        &self.files
+    }
+}
+
 /// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns notes on
 /// the work that it lacks.
 pub(crate) fn revision(cx: &Context, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {

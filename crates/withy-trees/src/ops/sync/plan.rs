@@ -263,6 +263,7 @@ impl SyncPlanner<'_> {
             id: Id::random().cannot("make an id")?,
             base: self.landed,
             result: self.theirs,
+            is_partial: false,
             tree_base: None,
             origin: None,
             head: self.local.head.clone(),

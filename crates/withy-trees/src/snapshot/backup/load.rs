@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use withy_git::{Git, Object, Oid};
-use withy_store::TreeRecord;
+use withy_store::{Id, TreeRecord};
 
 use crate::base::{Code, Error, Home, IoContext, Result, request_backups};
 use crate::snapshot::catalog::{self, pin_prefix};
@@ -62,6 +62,38 @@ pub(crate) fn load_if_pruned(home: &Home, git: &Git, record: &TreeRecord) -> Res
                 load(home, &git, &record.repo, &snapshot, &object_store)?;
             }
         }
+    }
+    Ok(())
+}
+
+/// Gives `git` the objects of a snapshot that its repository has lost. Unlike [`load`], this is for
+/// a handle with an object directory of its own, and makes no refs.
+pub(crate) fn borrow(
+    home: &Home,
+    git: &Git,
+    snapshot: &Snapshot,
+    manifest: &Manifest,
+    object_store: &ObjectStore,
+) -> Result<()> {
+    let Some(backup) = &snapshot.backup else { return Ok(()) };
+    if git.present(&manifest.objects)?.len() == manifest.objects.len() {
+        return Ok(());
+    }
+    let load = |packs: &[Pack]| load_packs(home, git, None, packs, object_store);
+    if !missing_commits(git, backup)?.is_empty() {
+        load(&backup.history(object_store)?)?;
+    }
+    load(&backup.base)?;
+    load(&backup.own)
+}
+
+/// Calls [`borrow`] for each snapshot of a tree.
+pub(crate) fn borrow_all(home: &Home, git: &Git, tree: &Id) -> Result<()> {
+    let object_store = ObjectStore::open(home)?;
+    // A later snapshot has most of the objects of an earlier one.
+    for snapshot in catalog::list_readable(home, tree)?.0.iter().rev() {
+        let manifest = catalog::read_manifest(snapshot, &object_store)?;
+        borrow(home, git, snapshot, &manifest, &object_store)?;
     }
     Ok(())
 }

@@ -17,7 +17,8 @@ mod trunk;
 
 pub(crate) use cache::sweep_cache;
 pub(crate) use load::{
-    load, load_if_pruned, load_packs, missing_commits, missing_commits_error, require_objects,
+    borrow, borrow_all, load, load_if_pruned, load_packs, missing_commits, missing_commits_error,
+    require_objects,
 };
 pub(crate) use save::Packer;
 pub(crate) use trunk::Trunk;

@@ -39,6 +39,11 @@ pub(crate) fn data_size(file: &File) -> io::Result<u64> {
 }
 
 impl Layout {
+    /// The size of the file, with its holes.
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
     pub(crate) fn of(mut file: &File) -> io::Result<Self> {
         let mut layout = Self { size: file.metadata()?.len(), data: Vec::new() };
         let mut block = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 
-use withy_git::{Git, Oid};
+use withy_git::{Entry, Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Time, split_path};
 
@@ -98,21 +98,33 @@ impl Version {
         })
     }
 
-    /// Durably writes files and links into the new directory `place`, readable by their owner.
-    pub(crate) fn write_all<'a>(
+    /// Whether this is the file that a checkout wrote from `entry`.
+    pub(crate) fn is_checkout_of(&self, entry: &Entry) -> bool {
+        matches!(&self.storage, Storage::InGit(blob) if *blob == entry.oid)
+            && (self.mode & 0o100 != 0) == entry.is_executable()
+    }
+
+    /// Whether this is a saved file of more than `limit` bytes.
+    pub(crate) fn exceeds(&self, limit: u64, object_store: &ObjectStore) -> io::Result<bool> {
+        match &self.storage {
+            Storage::Stored(Content::File(digest)) => object_store.exceeds(*digest, limit),
+            Storage::Stored(Content::Sparse(_, layout)) => Ok(layout.size() > limit),
+            _ => Ok(false),
+        }
+    }
+
+    /// Writes files and links into `root`, the working tree of `git`, readable by their owner.
+    pub(crate) fn write_into<'a>(
         versions: impl Iterator<Item = (&'a Bytes, &'a Self)>,
-        place: &Path,
-        (git, git_data): (&Git, &GitData),
+        root: &Dir,
+        git: &Git,
         object_store: &ObjectStore,
-    ) -> Result<Dir> {
-        let root = withy_os::create_private_dir(place).and_then(|()| Dir::open(place));
-        let root = root.at("create", place)?;
-        let versions: Vec<_> = versions.collect();
+    ) -> Result<()> {
         let mut saved = Vec::new();
         let mut files = Vec::new();
         let mut blobs = Vec::new();
-        for &(path, Self { mode, modified, storage }) in &versions {
-            root.create_path(split_path(path).0).at("create a directory in", place)?;
+        for (path, Self { mode, modified, storage }) in versions {
+            root.create_path(split_path(path).0).at("create a directory for", path.as_path())?;
             let path = path.clone();
             let mode = mode | 0o400;
             let modified = *modified;
@@ -126,8 +138,21 @@ impl Version {
                 }
             }
         }
-        write_entries(saved.iter(), &root, object_store)?;
-        write_blobs(&files, &blobs, &root, &git_data.git(git, place))?;
+        write_entries(saved.iter(), root, object_store)?;
+        write_blobs(&files, &blobs, root, git)
+    }
+
+    /// Durably writes files and links into the new directory `place`, readable by their owner.
+    pub(crate) fn write_all<'a>(
+        versions: impl Iterator<Item = (&'a Bytes, &'a Self)>,
+        place: &Path,
+        (git, git_data): (&Git, &GitData),
+        object_store: &ObjectStore,
+    ) -> Result<Dir> {
+        let root = withy_os::create_private_dir(place).and_then(|()| Dir::open(place));
+        let root = root.at("create", place)?;
+        let versions: Vec<_> = versions.collect();
+        Self::write_into(versions.iter().copied(), &root, &git_data.git(git, place), object_store)?;
         let sync = |(path, version): (&Bytes, &Self)| {
             let (parent, name) = split_path(path);
             let dir = root.descend(parent)?;

@@ -1,11 +1,14 @@
 //! The routes that review work and bring it into its source.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 use withy_jobs::{
     ApplyMode, ApplyRequest, ApplyResponse, Choice, Chosen, Compared, DiffReport, DiffRequest,
-    Forge, Patches, Pick, PrRequest, PullRequest, RemoveRequest, RemoveResponse, Result,
-    SyncReport, SyncRequest, UndoRequest,
+    Forge, Patches, PathFilter, Pick, PrRequest, PullRequest, RemoveRequest, RemoveResponse,
+    Result, SyncReport, SyncRequest, UndoRequest,
 };
 use withy_store::TreeRecord;
 use withy_trees::{Expected, Fingerprint};
@@ -34,11 +37,36 @@ pub(super) fn add(api: &mut Api) {
     api.post("/convoys/{id}/discard", "Discard a convoy's attempts, restorably", discard_convoy);
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct DiffQuery {
     /// Leave the patch out.
     stat: bool,
+    /// Show only what this turn changed, counting from 1.
+    turn: Option<u32>,
+    /// Show what has changed since the snapshot with this id.
+    since: Option<String>,
+    /// Show only this file or directory, given from the repository's root. It can be repeated.
+    path: Vec<PathBuf>,
+}
+
+/// A derived one would refuse a repeated parameter.
+impl<'de> Deserialize<'de> for DiffQuery {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut query = Self::default();
+        for (name, value) in Vec::<(String, String)>::deserialize(from)? {
+            match name.as_str() {
+                "stat" => query.stat = value.parse().map_err(D::Error::custom)?,
+                "turn" => query.turn = Some(value.parse().map_err(D::Error::custom)?),
+                "since" => query.since = Some(value),
+                "path" => query.path.push(value.into()),
+                _ => {
+                    return Err(D::Error::unknown_field(&name, &["stat", "turn", "since", "path"]));
+                }
+            }
+        }
+        Ok(query)
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -54,6 +82,8 @@ struct ApplyBody {
     mode: Mode,
     /// The commit message; by default the agent's, or a description of the change.
     message: Option<String>,
+    /// Apply only these files and directories, given from the repository's root.
+    paths: Vec<PathBuf>,
     /// Even if its check has failed.
     anyway: bool,
     /// The fingerprint of its diff.
@@ -66,6 +96,8 @@ struct ApplyConvoyBody {
     mode: Mode,
     /// The commit message; by default the agent's, or a description of the change.
     message: Option<String>,
+    /// Apply only these files and directories, given from each repository's root.
+    paths: Vec<PathBuf>,
     /// The attempts to apply in repositories that have several.
     chosen: Vec<String>,
     /// Otherwise, apply the attempt that ranks first.
@@ -141,8 +173,9 @@ struct DiscardConvoyBody {
     expect: Expected,
 }
 
-fn diff(call: &Call, DiffQuery { stat }: DiffQuery) -> Result<Diff> {
-    let response = call.service.diff(&call.tree()?, DiffRequest::default())?;
+fn diff(call: &Call, DiffQuery { stat, turn, since, path }: DiffQuery) -> Result<Diff> {
+    let request = DiffRequest::new(turn, since.as_deref(), PathFilter::from_root(path))?;
+    let response = call.service.diff(&call.tree()?, request)?;
     let patches = if stat { Patches::None } else { Patches::UpTo(MAX_PATCH_BYTES) };
     Ok(Diff { report: response.report(patches)?, fingerprint: response.fingerprint })
 }
@@ -192,7 +225,7 @@ fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest
 }
 
 fn apply_convoy(call: &Call, body: ApplyConvoyBody) -> Result<Vec<Outcome<ApplyResponse>>> {
-    let ApplyConvoyBody { mode, message, chosen, best, only_chosen, anyway, expect } = body;
+    let ApplyConvoyBody { mode, message, paths, chosen, best, only_chosen, anyway, expect } = body;
     let pick = if only_chosen {
         Pick::Named
     } else if best {
@@ -200,7 +233,7 @@ fn apply_convoy(call: &Call, body: ApplyConvoyBody) -> Result<Vec<Outcome<ApplyR
     } else {
         Pick::Sole
     };
-    let request = ApplyBody { mode, message, anyway, expect }.request();
+    let request = ApplyBody { mode, message, paths, anyway, expect }.request();
     let request = ApplyRequest { warn_if_partial: true, ..request };
     Ok(each_chosen(choose(call, &chosen, pick)?, |tree| call.service.apply(tree, &request)))
 }
@@ -241,6 +274,12 @@ impl ApplyBody {
             Mode::Commit => ApplyMode::Commit(self.message),
             Mode::Merge => ApplyMode::Merge(self.message),
         };
-        ApplyRequest { mode, anyway: self.anyway, warn_if_partial: false, expected: self.expect }
+        ApplyRequest {
+            mode,
+            paths: PathFilter::from_root(self.paths),
+            anyway: self.anyway,
+            warn_if_partial: false,
+            expected: self.expect,
+        }
     }
 }

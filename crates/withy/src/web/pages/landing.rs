@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Check, DiffRequest, DiffResponse, Entry, Result};
+use withy_jobs::{Check, DiffRequest, DiffResponse, Entry, PathFilter, Result, Span};
 use withy_store::TreeRecord;
 
 use super::widgets::{action, api, dialog_footer, input, switch};
@@ -10,7 +10,8 @@ use super::{Call, NoQuery, facts};
 use crate::term::{count, escape_controls, sanitize};
 
 const MAX_LISTED: usize = 100;
-pub(super) const WHAT_LANDS: DiffRequest = DiffRequest { part: None, local: true };
+pub(super) const WHAT_LANDS: DiffRequest =
+    DiffRequest { span: Span::All, paths: PathFilter::NONE, part: None, local: true };
 
 pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
     let tree = call.tree()?;

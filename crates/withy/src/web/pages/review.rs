@@ -92,8 +92,8 @@ pub(super) fn views(current: View, to: impl Fn(View) -> String) -> Markup {
 /// Renders a placeholder that loads the diff of `entry`.
 pub(super) fn embed(entry: &Entry, query: DiffQuery) -> Markup {
     match entry.tree {
-        state if state.is_gone() => {
-            empty("Its tree is not on the disk", html! { "Restore it to see its changes." })
+        state if state.is_gone() && entry.restorable_until.is_none() => {
+            empty("Its tree is not on the disk", html! { "No snapshot of it is left." })
         }
         TreeState::Pending if entry.job.as_ref().is_some_and(|job| job.host.is_some()) => empty(
             "It works on another machine",
@@ -187,7 +187,7 @@ pub(super) fn files(call: &Call, query: DiffQuery) -> Result<Markup> {
 impl Review {
     fn new(call: &Call, query: &DiffQuery) -> Result<Self> {
         let tree = call.tree()?;
-        let request = DiffRequest { part: query.part, local: true };
+        let request = DiffRequest { part: query.part, local: true, ..DiffRequest::default() };
         let DiffResponse { diff, fingerprint, notes, .. } = call.service.diff(&tree, request)?;
         let mut files: Vec<_> =
             diff.files()?.into_iter().map(|file| (file.change.path.to_string(), file)).collect();

@@ -11,6 +11,7 @@ mod history;
 mod landed;
 mod message;
 mod pr;
+mod review;
 mod sync;
 mod target;
 mod undo;

@@ -1,5 +1,5 @@
-//! Random chains of `apply`, `sync`, `--undo` and `--carry`, over several trees and two branches.
-//! What an apply brings is what `diff` showed, no more and no less.
+//! Random chains of `apply`, `--path`, `sync`, `--undo` and `--carry`, over several trees and two
+//! branches. What an apply brings is what `diff` showed, no more and no less.
 //!
 //! Each edit sets a slot: a line `slotN=VALUE`, in a common file or in one of its own.
 
@@ -46,7 +46,7 @@ fn an_apply_brings_what_the_diff_showed() {
             model.take_step();
         }
         for tree in 0..model.trees.len() {
-            model.apply(tree, "");
+            model.apply(tree, "", None);
         }
         assert_eq!(model.world.sh("git log -p main other | grep -c hunter2 || true"), "0");
     }
@@ -70,11 +70,17 @@ impl Model {
             return self.new_tree();
         }
         let tree = self.rng.usize(..count);
-        match self.rng.usize(..20) {
+        match self.rng.usize(..24) {
             0..5 => self.edit_tree(tree),
             5..10 => {
                 let mode = ["", "", "--commit", "--commit", "--merge"][self.rng.usize(..5)];
-                self.apply(tree, mode);
+                self.apply(tree, mode, None);
+            }
+            20.. => {
+                let mode = if self.rng.bool() { "" } else { "--commit" };
+                let shown = self.diff(tree);
+                let slot = self.rng.choice(shown.into_keys());
+                self.apply(tree, mode, slot.map(file_of).as_deref());
             }
             10..13 => self.sync(tree),
             13..15 => self.undo(tree),
@@ -135,12 +141,22 @@ impl Model {
         tree.edits.insert(slot, value);
     }
 
-    fn apply(&mut self, index: usize, mode: &str) {
-        let shown = self.diff(index);
+    fn apply(&mut self, index: usize, mode: &str, path: Option<&str>) {
+        let mut shown = self.diff(index);
+        let only = path.map(|path| format!("--path {path}")).unwrap_or_default();
+        if path.is_some() {
+            let part = self.shown(index, &only);
+            // Git may pair two small files as a rename.
+            assert!(part.iter().all(|(slot, value)| shown.get(slot) == Some(value)));
+            assert!(
+                shown.keys().all(|&slot| path != Some(&file_of(slot)) || part.contains_key(&slot))
+            );
+            shown = part;
+        }
         let (working, committed) = (self.slots_of("--untracked ="), self.slots_of("= HEAD"));
         let tree = &self.trees[index];
-        let run = self.world.withy(&format!("apply {} {mode} --json", tree.name));
-        println!("withy apply {} {mode}: {:?}", tree.name, run.code);
+        let run = self.world.withy(&format!("apply {} {mode} {only} --json", tree.name));
+        println!("withy apply {} {mode} {only}: {:?}", tree.name, run.code);
         let after = (self.slots_of("--untracked ="), self.slots_of("= HEAD"));
         if run.code != Some(0) {
             let run = run.exits(3);
@@ -157,6 +173,13 @@ impl Model {
             };
             assert!(is_due, "{run}");
             return assert_eq!(after, (working, committed));
+        }
+        let is_other = |slot: &usize| {
+            path.is_some_and(|path| path != file_of(*slot)) && !shown.contains_key(slot)
+        };
+        for slot in (0..self.slots).filter(is_other) {
+            let now = (after.0.get(&slot), after.1.get(&slot));
+            assert_eq!(now, (working.get(&slot), committed.get(&slot)), "slot {slot} is elsewhere");
         }
         self.assert_brought(tree, &shown, &working, &after.0);
         if mode.is_empty() {
@@ -228,12 +251,8 @@ impl Model {
     /// The slots that `diff` shows, with their new values. Each edit of the tree must be among
     /// them, unless a branch has it.
     fn diff(&mut self, index: usize) -> BTreeMap<usize, Option<String>> {
+        let shown = self.shown(index, "");
         let tree = &self.trees[index];
-        let patch = self.world.withy(&format!("diff {}", tree.name)).ok().never_says("hunter2");
-        let side = |sign| parse(patch.stdout.lines().filter_map(|line| line.strip_prefix(sign)));
-        let removed = side('-').into_keys().map(|slot| (slot, None));
-        let shown: BTreeMap<_, _> =
-            removed.chain(side('+').into_iter().map(|(slot, it)| (slot, Some(it)))).collect();
         self.borrowed.extend(shown.keys().filter(|slot| !tree.edits.contains_key(slot)));
 
         let branches = [self.slots_of("= main"), self.slots_of("= other")];
@@ -245,9 +264,21 @@ impl Model {
         shown
     }
 
+    fn shown(&self, index: usize, options: &str) -> BTreeMap<usize, Option<String>> {
+        let name = &self.trees[index].name;
+        let patch = self.world.withy(&format!("diff {name} {options}")).ok().never_says("hunter2");
+        let side = |sign| parse(patch.stdout.lines().filter_map(|line| line.strip_prefix(sign)));
+        let removed = side('-').into_keys().map(|slot| (slot, None));
+        removed.chain(side('+').into_iter().map(|(slot, it)| (slot, Some(it)))).collect()
+    }
+
     fn slots_of(&self, place: &str) -> Slots {
         parse(self.world.sh(&format!("git grep -h {place}")).lines())
     }
+}
+
+fn file_of(slot: usize) -> String {
+    if slot.is_multiple_of(2) { "lines".into() } else { format!("file{slot}") }
 }
 
 fn parse<'a>(lines: impl Iterator<Item = &'a str>) -> Slots {
