@@ -47,6 +47,7 @@ pub use ops::checkpoint::Checkpoint;
 pub use ops::create::{Created, NewTree, Notes, RepoLayout, SetUp};
 pub use ops::describe::WorkSummary;
 pub use ops::direct::{AcceptedLoss, EndedTurn, Unsaved};
+pub use ops::land::{LandRun, Reach};
 pub use ops::landing::{
     Applied, Committer, Draft, HookFiles, Landing, LandingMode, MAX_HOOK_RUNS, MergeSide,
     NewCommit, Work,

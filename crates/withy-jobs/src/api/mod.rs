@@ -2,10 +2,10 @@
 //!
 //! Uses every layer but `daemon`.
 
+mod apply;
 mod config;
 mod consent;
 mod diff;
-mod land;
 mod launch;
 mod maintenance;
 mod remove;
@@ -15,12 +15,12 @@ mod snapshot;
 mod stop;
 mod trees;
 
+pub use apply::{ApplyResponse, CheckpointResponse, UndoRequest, UndoState};
 pub use config::{set_config, unset_config};
 pub use consent::{Confirmation, Consent, Prompt};
 pub use diff::{
     CommitSummary, DiffPart, DiffReport, DiffRequest, DiffResponse, PartReport, Patches,
 };
-pub use land::{ApplyResponse, CheckpointResponse, UndoRequest, UndoState};
 pub use launch::{LaunchRequest, WorkRequest};
 pub use maintenance::{DoctorRequest, GcRequest};
 pub use remove::{ForgetRequest, PushedRef, RemovalPreview, RemoveRequest, RemoveResponse};

@@ -6,7 +6,7 @@ use std::iter;
 use withy_agents::Access;
 use withy_os::{LogFailure, Mark};
 use withy_store::{Id, JobStatus, TreeRecord};
-use withy_trees::{Code, Error, Result};
+use withy_trees::{Code, Error, Reach, Result};
 
 use crate::context::{Context, require_own_home};
 use crate::model::{Job, JobKind, Spec};
@@ -61,6 +61,12 @@ pub(crate) fn require_right_to_land(cx: &Context, tree: &TreeRecord) -> Result<(
         }
         _ => Ok(()),
     }
+}
+
+/// Where the caller may move a branch. A job can switch its tree at any moment, so this is decided
+/// when the branch moves.
+pub(crate) fn reach(cx: &Context) -> Result<Reach> {
+    Ok(if calling_job(cx)?.is_some() { Reach::Source } else { Reach::Anywhere })
 }
 
 /// Fails if a job with `spec` would have more rights than `parent`, or exceed its delegation

@@ -61,6 +61,15 @@ CREATE TABLE land_results (
 ) STRICT;
 CREATE INDEX land_results_by_land ON land_results (land);
 
+-- What each run has landed. A row outlasts its tree, so that an undo never skips a run.
+CREATE TABLE land_moves (
+    land     TEXT NOT NULL,
+    member   TEXT NOT NULL, -- the tree
+    repo     BLOB NOT NULL,
+    branch   TEXT NOT NULL,
+    moved_at INTEGER NOT NULL
+) STRICT;
+
 -- The runs whose background process is starting.
 CREATE TABLE land_plans (
     land TEXT PRIMARY KEY,

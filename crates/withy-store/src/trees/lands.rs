@@ -10,10 +10,12 @@ use withy_git::Oid;
 use withy_os::raw::slashed;
 
 use crate::column::{Json, Millis, Word};
-use crate::{Id, Result, Store};
+use crate::{Id, Result, Store, TreeRecord};
 
 /// After this long, tools and dependencies may have changed enough to matter.
 const PASS_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// Nobody means to undo an older one.
+const LAND_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// A tree's part in the last run of `land` that named it.
 #[derive(Debug, Clone)]
@@ -31,10 +33,11 @@ impl Store {
         self.write(sql, params![tree, land, Json(result)]).map(drop)
     }
 
-    /// Records how a tree has fared, unless that is on record, or a later run has named it.
+    /// Records how a tree has fared, unless that is on record, or it waits in another run.
     pub fn end_land(&self, tree: &Id, land: &Id, result: &impl Serialize) -> Result<()> {
-        let sql = "UPDATE land_results SET result = ?, ended_at = ?
-                   WHERE tree = ? AND land = ? AND ended_at IS NULL";
+        let sql = "UPDATE land_results
+                   SET result = ?1, ended_at = ?2, land = ?4, stopping = stopping AND land = ?4
+                   WHERE tree = ?3 AND (land = ?4) = (ended_at IS NULL)";
         self.write(sql, params![Json(result), Millis::now(), tree, land]).map(drop)
     }
 
@@ -84,34 +87,51 @@ impl Store {
         self.write("DELETE FROM land_plans WHERE land = ?", [land]).map(|_| plan)
     }
 
-    /// The last run that has a landing left, in `repo` or else anywhere.
+    /// Records that `tree` has landed on the ref `branch` in the run `land`.
+    pub fn add_to_land(&self, land: &Id, tree: &TreeRecord, branch: &str) -> Result<()> {
+        let oldest = Millis(Timestamp::now() - LAND_LIFETIME);
+        self.write("DELETE FROM land_moves WHERE moved_at < ?", [oldest])?;
+        let values = params![land, tree.id, slashed(&tree.repo), branch, Millis::now()];
+        self.write("INSERT INTO land_moves VALUES (?, ?, ?, ?, ?)", values).map(drop)
+    }
+
+    pub fn remove_from_land(&self, land: &Id, tree: &Id) -> Result<()> {
+        self.write("DELETE FROM land_moves WHERE land = ? AND member = ?", [land, tree]).map(drop)
+    }
+
+    /// The last run that has not been undone, in `repo` or else anywhere.
     pub fn last_land(&self, repo: Option<&Path>) -> Result<Option<Id>> {
-        let sql = "SELECT landing ->> '$.land' AS land FROM landings JOIN trees ON trees.id = tree
-                   WHERE land IS NOT NULL AND repo = ifnull(?, repo)
-                   ORDER BY landings.rowid DESC LIMIT 1";
+        let sql =
+            "SELECT land FROM land_moves WHERE repo = ifnull(?, repo) ORDER BY rowid DESC LIMIT 1";
         Ok(self.read(sql, [repo.map(slashed)], |row| Ok(row.get::<_, Word<_>>(0)?.0))?.pop())
     }
 
     /// The trees that have landed in a run, each with the full name of its branch. The last comes
     /// first.
     pub fn landed_in(&self, land: &Id) -> Result<Vec<(Id, String)>> {
-        let sql = "SELECT tree, landing ->> '$.head.branch' FROM landings
-                   WHERE landing ->> '$.land' = ? ORDER BY rowid DESC";
+        let sql = "SELECT member, branch FROM land_moves WHERE land = ? ORDER BY rowid DESC";
         self.read(sql, [land], |row| Ok((row.get::<_, Word<_>>(0)?.0, row.get(1)?)))
     }
 
     /// When the first tree of a run landed.
     pub fn start_of_land(&self, land: &Id) -> Result<Option<Timestamp>> {
-        let sql = "SELECT min(landed_at) FROM landings WHERE landing ->> '$.land' = ?";
-        let times = self.read(sql, [land], |row| row.get::<_, Option<Millis>>(0))?;
-        Ok(times.into_iter().flatten().next().map(|time| time.0))
+        let sql = "SELECT moved_at FROM land_moves WHERE land = ? ORDER BY rowid LIMIT 1";
+        Ok(self.read(sql, [land], |row| Ok(row.get::<_, Millis>(0)?.0))?.pop())
     }
 
     /// Records that the git tree `files` has passed `check`, and drops the passes that are too old.
-    pub fn add_pass(&self, repo: &Path, files: &Oid, check: &impl Serialize) -> Result<()> {
+    pub fn add_pass(
+        &self,
+        repo: &Path,
+        files: &Oid,
+        check: &impl Serialize,
+        at: Timestamp,
+    ) -> Result<()> {
         self.write("DELETE FROM passes WHERE passed_at < ?", [oldest_pass()])?;
-        let values = params![slashed(repo), files.as_str(), Json(check), Millis::now()];
-        self.write("REPLACE INTO passes VALUES (?, ?, ?, ?)", values).map(drop)
+        let values = params![slashed(repo), files.as_str(), Json(check), Millis(at)];
+        let sql = "INSERT INTO passes VALUES (?, ?, ?, ?)
+                   ON CONFLICT DO UPDATE SET passed_at = max(passed_at, excluded.passed_at)";
+        self.write(sql, values).map(drop)
     }
 
     pub fn has_passed(&self, repo: &Path, files: &Oid, check: &impl Serialize) -> Result<bool> {

@@ -6,10 +6,11 @@ use withy_store::{Id, TreeRecord};
 use super::Trees;
 use crate::base::{Lease, Result};
 use crate::inspect;
+use crate::ops::land::{self, LandRun};
 use crate::ops::landing::{
     self, Committer, Draft, HookFiles, Landing, MergeSide, Work, hook_files,
 };
-use crate::ops::{apply, land};
+use crate::ops::{apply, trial_tree};
 use crate::tree::BranchTip;
 
 impl Trees {
@@ -69,9 +70,9 @@ impl Trees {
         work: &Work,
         target: &BranchTip,
         commit: &Oid,
-        land: &Id,
+        run: LandRun<'_>,
     ) -> Result<Vec<String>> {
-        land::advance(&self.cx, lease, work, target, commit, land)
+        land::advance(&self.cx, lease, work, target, commit, run)
     }
 
     /// Refuses unless what `trees` have landed on one branch in the run `land` can be undone.
@@ -79,8 +80,13 @@ impl Trees {
         land::require_undoable(&self.cx, trees, land)
     }
 
-    /// Takes back what a tree has landed in the run `land`.
-    pub fn undo_land(&self, lease: &Lease, land: &Id) -> Result<Landing> {
-        land::undo_land(&self.cx, lease, land)
+    /// Takes back what a tree has landed in `run`.
+    pub fn undo_land(&self, lease: &Lease, run: LandRun<'_>) -> Result<Landing> {
+        land::undo_land(&self.cx, lease, run)
+    }
+
+    /// Returns whether a tree has just the files that a fresh one with its content would get.
+    pub fn is_like_a_fresh_tree(&self, lease: &Lease) -> Result<bool> {
+        trial_tree::is_like_one(&self.cx, lease)
     }
 }

@@ -5,6 +5,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
 use super::create::SetUp;
+use super::land::{LandRun, Reach};
 use super::landing::{Applied, Landing, LandingMode, Plan};
 use super::remove::{self, RemoveOptions, Removed};
 use super::restore::{self, Restored};
@@ -196,7 +197,7 @@ impl Operations for Worktree {
 
     fn undo(&self, cx: &Context, lease: &Lease) -> Result<Landing> {
         match cx.store.landings::<Plan>(lease.id())?.pop().and_then(|plan| plan.land) {
-            Some(run) => land::undo_land(cx, lease, &run),
+            Some(id) => land::undo_land(cx, lease, LandRun { id: &id, reach: Reach::Source }),
             None => apply::undo_apply(cx, lease),
         }
     }

@@ -5,13 +5,15 @@
 
 use serde::de::IgnoredAny;
 use withy_git::{Oid, RefTarget};
-use withy_os::{Dir, LogFailure};
+use withy_os::{Dir, Kind, LogFailure};
 use withy_store::{Id, TreeRecord};
 
 use super::create::{self, NewTree, SetUp};
 use crate::base::locks::{lease_new_tree, lock_worktrees};
 use crate::base::{Context, IoContext, Lease, Result, crash, files};
 use crate::isolation::private;
+use crate::provision::include;
+use crate::snapshot::{self, Category};
 use crate::tree::{Base, InRepo, Naming, Owned, Source, admin_path, has_token, hidden_admin_path};
 
 /// Creates a trial tree at `commit`, from the source of the tree `of`.
@@ -40,6 +42,23 @@ pub(crate) fn switch(cx: &Context, lease: &Lease, commit: &Oid) -> Result<()> {
     let git = owned.checkout(&cx.git_for(lease)).git;
     git.check_out(commit)?;
     Ok(git.set_head(&RefTarget::Object(commit.clone()))?)
+}
+
+/// Returns whether a tree has just the files that a trial tree with its content would get: it is not
+/// sparse, and its only ignored files are caches and those that it was given.
+pub(crate) fn is_like_one(cx: &Context, lease: &Lease) -> Result<bool> {
+    let owned = Owned::idle(cx.record(lease.id())?)?;
+    let hidden = owned.checkout(&cx.git_for(lease)).git.hidden_entries()?;
+    if hidden.iter().any(|entry| entry.may_be_absent) {
+        return Ok(false);
+    }
+    let provided = include::provided(&cx.home, lease.id())?;
+    let inventory = snapshot::inventory_in_place(cx, lease, &owned)?;
+    Ok(inventory.entries().all(|(entry, category)| {
+        matches!(category, Category::Work | Category::Cache)
+            || entry.stat.kind == Kind::Dir
+            || provided.has(&entry.path)
+    }))
 }
 
 /// Deletes a trial tree and its record, unless processes of its check are alive. Does nothing to

@@ -8,8 +8,8 @@ use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Created, Destination, Exported, Fingerprint, InRepo, Result, Warmed};
 
 use super::Service;
+use crate::api::apply::{self, ApplyResponse, CheckpointResponse, UndoRequest, UndoState};
 use crate::api::diff::{self, DiffRequest, DiffResponse};
-use crate::api::land::{self, ApplyResponse, CheckpointResponse, UndoRequest, UndoState};
 use crate::api::remove::{
     self as removal, ForgetRequest, PushedRef, RemovalPreview, RemoveRequest, RemoveResponse,
 };
@@ -18,7 +18,7 @@ use crate::api::trees::{self, CreateRequest};
 use crate::model::{LandPlan, LandResult};
 use crate::query::paths::PathFilter;
 use crate::work::apply::ApplyRequest;
-use crate::work::land::{self as merge_queue, LandProgress, LandRequest};
+use crate::work::land::{self, LandProgress, LandRequest};
 use crate::work::message::{self, Editor};
 use crate::work::pull_request::{PrRequest, PullRequest};
 use crate::work::restore::{self, RestoreRequest};
@@ -141,7 +141,7 @@ impl Service {
         tree: &TreeRecord,
         request: &PrRequest,
     ) -> Result<Option<PullRequest>> {
-        land::pull_request(&self.cx, tree, request)
+        apply::pull_request(&self.cx, tree, request)
     }
 
     /// Where [`Self::pull_request`] would push by default.
@@ -196,22 +196,22 @@ impl Service {
 
     /// Commits a tree's changes on its own branch.
     pub fn checkpoint(&self, tree: &TreeRecord) -> Result<CheckpointResponse> {
-        land::checkpoint(&self.cx, tree)
+        apply::checkpoint(&self.cx, tree)
     }
 
     /// Brings a tree's changes into its source.
     pub fn apply(&self, tree: &TreeRecord, request: &ApplyRequest) -> Result<ApplyResponse> {
-        land::apply(&self.cx, tree, request)
+        apply::apply(&self.cx, tree, request)
     }
 
     /// Takes a tree's last apply back out of its source.
     pub fn undo(&self, tree: &TreeRecord, request: &UndoRequest) -> Result<ApplyResponse> {
-        land::undo(&self.cx, tree, request)
+        apply::undo(&self.cx, tree, request)
     }
 
     /// What [`Self::undo`] would take back.
     pub fn undo_state(&self, tree: &TreeRecord) -> Result<UndoState> {
-        land::undo_state(&self.cx, tree)
+        apply::undo_state(&self.cx, tree)
     }
 
     /// The path of a tree, which must be on the disk.
@@ -226,12 +226,12 @@ impl Service {
 
     /// Validates a request, and puts its trees in order. This changes nothing.
     pub fn plan_land(&self, request: &LandRequest) -> Result<LandPlan> {
-        merge_queue::plan_land(&self.cx, request)
+        land::plan_land(&self.cx, request)
     }
 
     /// What [`Self::land`] would do, if all hooks and checks passed.
     pub fn preview_land(&self, plan: &LandPlan) -> Result<Vec<LandResult>> {
-        merge_queue::dry_run(&self.cx, plan)
+        land::dry_run(&self.cx, plan)
     }
 
     /// Lands what it can of `plan`, and returns a result for each tree.
@@ -240,16 +240,16 @@ impl Service {
         plan: &LandPlan,
         on_progress: impl FnMut(&LandProgress),
     ) -> Result<Vec<LandResult>> {
-        merge_queue::land(&self.cx, plan, on_progress)
+        land::land(&self.cx, plan, on_progress)
     }
 
     /// Leaves `plan` to a background process. Each tree's entry gets its result.
     pub fn start_land(&self, plan: &LandPlan) -> Result<Vec<LandResult>> {
-        merge_queue::start_land(&self.cx, plan)
+        land::start_land(&self.cx, plan)
     }
 
     /// Takes the last run of [`Self::land`] back.
     pub fn undo_land(&self) -> Result<Vec<LandResult>> {
-        merge_queue::undo_last(&self.cx)
+        land::undo_last(&self.cx)
     }
 }

@@ -64,7 +64,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn run(&mut self, guess: Link<Oid>, stack: Link<Stack>) -> Verdict {
         let Self { cx, setting, candidate, .. } = *self;
         let series = candidate.series(cx, setting.run.plan, setting.target);
-        let series = series.and_then(|it| import_pass(cx, &candidate.tree, &it.work).map(|()| it));
+        let series = series.and_then(|it| import_pass(cx, candidate, &it.work).map(|()| it));
         let guessed = guess.pass_on(|files| {
             let series =
                 series.as_ref().ok().filter(|it| setting.has_hooks && !it.drafts.is_empty());
@@ -113,6 +113,7 @@ impl<'a> Attempt<'a> {
             if files == before {
                 continue;
             }
+            // The drafts may add up to nothing.
             if self.setting.has_hooks && self.checker.trial().is_none() {
                 self.set_up_for(&files, &stack.tip)?;
             }

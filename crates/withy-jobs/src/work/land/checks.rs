@@ -1,10 +1,11 @@
 //! Checking a commit, unless its content has passed before.
 
+use jiff::Timestamp;
 use withy_git::Oid;
 use withy_store::TreeRecord;
 use withy_trees::{Code, Error, Result, Work};
 
-use super::stack::source_git;
+use super::stack::{Candidate, source_git};
 use crate::check::run::{CheckOrigin, CheckOutcome, run_check};
 use crate::check::trial::TrialTree;
 use crate::context::Context;
@@ -42,13 +43,17 @@ impl<'a> Checker<'a> {
         self.trial.as_ref().is_some_and(|(its, _)| its == files)
     }
 
-    /// Returns a trial tree at `commit`, which is new unless the last was set up for the same files.
+    /// Returns a trial tree at `commit`. The last one serves if it was set up for the same files, and
+    /// no hook or check has added any.
     pub(super) fn set_up_for(&mut self, commit: &Oid) -> Result<&TrialTree<'a>> {
-        let files = source_git(self.cx, self.tree).tree_of(commit)?;
-        let mut trial = match self.trial.take().filter(|(its, _)| *its == files) {
-            Some((_, trial)) => trial.switch_to(commit).map(|()| trial)?,
-            None => TrialTree::create(self.cx, self.tree, commit)?,
-        };
+        let Self { cx, tree, .. } = *self;
+        let files = source_git(cx, tree).tree_of(commit)?;
+        let mut last = None;
+        if let Some((_, trial)) = self.trial.take().filter(|(its, _)| *its == files) {
+            trial.switch_to(commit)?;
+            last = (cx.trees.content(trial.lease())?.id == files).then_some(trial);
+        }
+        let mut trial = last.map_or_else(|| TrialTree::create(cx, tree, commit), Ok)?;
         trial.is_unfenced &= self.queue.is_unfenced;
         Ok(&self.trial.insert((files, trial)).1)
     }
@@ -72,7 +77,7 @@ impl<'a> Checker<'a> {
             run_check(cx, trial.lease(), check.plan.clone(), origin, None, |_, _| ())?;
         match result.state {
             CheckState::Passed => {
-                cx.store().add_pass(&tree.repo, &files, &check.key())?;
+                cx.store().add_pass(&tree.repo, &files, &check.key(), Timestamp::now())?;
                 Ok(None)
             }
             CheckState::Cancelled => Err(Error::failed(Code::Cancelled, "it was stopped")),
@@ -86,17 +91,21 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Counts the tree's own last pass for `work`, unless that leaves out files which the check saw.
-pub(super) fn import_pass(cx: &Context, tree: &TreeRecord, work: &Work) -> Result<()> {
+/// Counts the last pass in the tree of `candidate` for `work`, if a trial tree would have had the
+/// same files.
+pub(super) fn import_pass(cx: &Context, candidate: &Candidate<'_>, work: &Work) -> Result<()> {
+    let Candidate { tree, lease, .. } = candidate;
     let Some(run) = check_record(cx.store(), &tree.id)?.map(|record| record.run) else {
         return Ok(());
     };
-    if run.check.state == CheckState::Passed
+    if let (CheckState::Passed, Some(at)) = (run.check.state, run.check.ended_at)
         && run.valid_for.contains(&work.to)
         && work.notes.is_empty()
+        && cx.trees.is_like_a_fresh_tree(lease)?
     {
         let subdir = cx.job(&tree.id)?.map(|job| job.spec.subdir).unwrap_or_default();
-        cx.store().add_pass(&tree.repo, &work.to, &LandCheck { plan: run.plan, subdir }.key())?;
+        let check = LandCheck { plan: run.plan, subdir };
+        cx.store().add_pass(&tree.repo, &work.to, &check.key(), at)?;
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ use crate::model::{Caller, LAND_COMMAND, LandOutcome, LandPlan, LandResult};
 use crate::schedule::chores::request_chores_if_any;
 use crate::schedule::keeper::start_detached;
 use crate::state::authority::require_user;
-use crate::state::land::take_land_lock;
+use crate::state::land::{is_in_land, take_land_lock};
 use run::Run;
 
 pub(crate) use dry_run::dry_run;
@@ -86,9 +86,16 @@ fn enter(cx: &Context, plan: &LandPlan) -> Result<Vec<LandResult>> {
         let mut queued = Vec::new();
         for queue in &plan.queues {
             for member in &queue.members {
-                store.set_target(&member.tree, &queue.target)?;
-                let result = LandResult::new(&cx.trees.record(&member.tree)?, LandOutcome::Queued);
-                store.begin_land(&member.tree, &plan.id, &result)?;
+                let tree = cx.trees.record(&member.tree)?;
+                let result = LandResult {
+                    target: Some(queue.target.clone()),
+                    ..LandResult::new(&tree, LandOutcome::Queued)
+                };
+                // A run that has it already stays the one to wait for and to stop.
+                if !is_in_land(cx, &tree.id)? {
+                    store.set_target(&tree.id, &queue.target)?;
+                    store.begin_land(&tree.id, &plan.id, &result)?;
+                }
                 queued.push(result);
             }
         }

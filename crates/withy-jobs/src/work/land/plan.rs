@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use withy_store::TreeRecord;
-use withy_trees::{Code, Error, Flag, Result, hint};
+use withy_trees::{Code, Error, Flag, Result, Verb, hint};
 
 use crate::check::plan::{default_check, plan_check};
 use crate::check::setup::plan_setup;
@@ -69,6 +69,7 @@ pub(crate) fn plan_land(cx: &Context, request: &LandRequest) -> Result<LandPlan>
         }
     }
 
+    require_independent(&groups)?;
     let mut queues = Vec::new();
     let planned = cx.in_parallel(&groups, |cx, trees| plan_queue(cx, trees, request));
     for (trees, queue) in groups.iter().zip(planned) {
@@ -126,6 +127,24 @@ fn with_target(cx: &Context, mut tree: TreeRecord, request: &LandRequest) -> Res
     }
     tree.target = Some(cx.trees.target_tip(&tree)?.branch);
     Ok(tree)
+}
+
+/// Refuses a tree that would land on the branch of another, whose work is taken at the same time.
+fn require_independent(groups: &[Vec<TreeRecord>]) -> Result<()> {
+    for child in groups.iter().flat_map(|group| group.first()) {
+        let is_parent =
+            |tree: &&TreeRecord| (&tree.repo, &tree.branch) == (&child.repo, &child.target);
+        if let Some(parent) = groups.iter().flatten().find(is_parent) {
+            let message = format!("{} is meant for the branch of {}", child.name, parent.name);
+            return Err(Error::usage(Code::Usage, message).hint(hint![
+                "run ",
+                Verb::Land.on(child.handle()),
+                " first, or give them one target with ",
+                Flag::Onto
+            ]));
+        }
+    }
+    Ok(())
 }
 
 /// Plans the queue of `trees`, which have one repository and one target.

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use withy_git::Oid;
-use withy_os::{FileLock, LogFailure, Sharing};
+use withy_os::{Cancel, FileLock, LogFailure, Sharing};
 use withy_store::{Id, TreeRecord};
-use withy_trees::{BranchTip, Code, Error, ErrorKind, Home, Result, Verb, hint};
+use withy_trees::{BranchTip, Code, Error, ErrorKind, Home, LandRun, Result, Verb, hint};
 
 use super::attempt::{Built, Verdict};
 use super::rejection::{Landed, Rejection};
@@ -18,6 +18,7 @@ use super::stack::{Candidate, source_git};
 use super::{blame, fix};
 use crate::context::Context;
 use crate::model::{LandCheck, LandOutcome, LandResult, LandedCommit, Member, Queue};
+use crate::state::authority::reach;
 
 /// How long the checkout may be busy, as when an editor holds the lock of its index.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -117,7 +118,8 @@ impl<'a> Lander<'a> {
         let _lock = lock_target(cx, &repo, &queue.target, say)?;
         let mut candidates = Vec::new();
         for &member in &self.open {
-            match Candidate::admit(cx, run.plan, member) {
+            match Candidate::admit(cx, run.plan, member).and_then(|it| it.still_for(&queue.target))
+            {
                 Ok(candidate) => candidates.push(candidate),
                 Err(error) if error.code == Code::Cancelled => return Err(error),
                 Err(error) => rejected.push(Rejected { member, rejection: error.into(), after: 0 }),
@@ -140,50 +142,36 @@ impl<'a> Lander<'a> {
     ) -> Result<usize> {
         let Self { cx, run, queue, .. } = *self;
         let (start, checks) = (target.clone(), self.checks.clone());
-        let mut decided = 0;
-        let mut fatal = None;
+        let mut decided = Ok(0);
         let round = Round { run, queue, target: &start, checks: &checks };
         round.run(cx, candidates, |candidate, verdict| {
-            let (rejection, next) = match verdict {
+            let (outcome, next) = match verdict {
                 Verdict::Passed(built) => match self.advance(candidate, *built, &mut target) {
-                    Ok(()) => (None, ControlFlow::Continue(())),
-                    Err(error) => (Some(error.into()), ControlFlow::Break(())),
+                    Ok(()) => (Ok(()), ControlFlow::Continue(())),
+                    Err(Error { code: Code::BranchMoved, kind: ErrorKind::Refused, .. }) => {
+                        run.say(format!("{} has moved, so the rest goes on top", target.branch));
+                        return ControlFlow::Break(());
+                    }
+                    Err(error) => (Err(error.into()), ControlFlow::Break(())),
                 },
-                Verdict::Skipped(rejection) => (Some(rejection), ControlFlow::Continue(())),
-                Verdict::Failed(rejection) => (Some(rejection), ControlFlow::Break(())),
+                Verdict::Skipped(rejection) => (Err(rejection), ControlFlow::Continue(())),
+                Verdict::Failed(rejection) => (Err(rejection), ControlFlow::Break(())),
             };
-            match rejection {
-                Some(Rejection::Error(Error {
-                    code: Code::BranchMoved,
-                    kind: ErrorKind::Refused,
-                    ..
-                })) => {
-                    run.say(format!(
-                        "{} has moved, so the rest goes on top of that",
-                        target.branch
-                    ));
+            match outcome {
+                Ok(()) => {}
+                Err(Rejection::Error(error)) if ends_the_queue(&error) => {
+                    decided = Err(error);
                     return ControlFlow::Break(());
                 }
-                // The others would fare no better.
-                Some(Rejection::Error(error))
-                    if matches!(
-                        error.code,
-                        Code::Cancelled | Code::SourceBusy | Code::Unfinished
-                    ) =>
-                {
-                    fatal = Some(error);
-                    return ControlFlow::Break(());
+                Err(rejection) => {
+                    let (member, after) = (candidate.member, self.landed.len());
+                    rejected.push(Rejected { member, rejection, after });
                 }
-                Some(rejection) => {
-                    let member = candidates[decided].member;
-                    rejected.push(Rejected { member, rejection, after: self.landed.len() });
-                }
-                None => {}
             }
-            decided += 1;
+            decided.iter_mut().for_each(|count| *count += 1);
             next
         })?;
-        fatal.map_or(Ok(decided), Err)
+        decided
     }
 
     /// Moves the target to the commits of `built`, and reports that.
@@ -198,24 +186,9 @@ impl<'a> Lander<'a> {
         let cx = self.cx;
         let mut result = LandResult::new(tree, LandOutcome::UpToDate);
         if !commits.is_empty() {
-            let mut busy = None;
-            let attempt = || match cx.trees.advance(
-                lease,
-                &series.work,
-                target,
-                &stack.tip,
-                &self.run.plan.id,
-            ) {
-                Err(error @ Error { code: Code::SourceBusy, kind: ErrorKind::Refused, .. }) => {
-                    busy = Some(error);
-                    Ok(None)
-                }
-                moved => moved.map(Some),
-            };
-            result.notes =
-                cx.caller.cancel.within(BUSY_TIMEOUT).poll(attempt).map_err(|error| {
-                    busy.filter(|_| error.code == Code::TimedOut).unwrap_or(error)
-                })?;
+            let run = LandRun { id: &self.run.plan.id, reach: reach(cx)? };
+            let advance = || cx.trees.advance(lease, &series.work, target, &stack.tip, run);
+            result.notes = retry_while_busy(&cx.caller.cancel, advance)?;
             result.outcome = LandOutcome::Landed;
             result.checks = checks.into_iter().map(|check| check.plan.command).collect();
             result.commits =
@@ -285,4 +258,22 @@ impl<'a> Lander<'a> {
         result.fixes = result.id.as_ref().and_then(|id| self.fixes.get(id)).copied().unwrap_or(0);
         self.run.end(result);
     }
+}
+
+/// Repeats `attempt` for a moment, while it is refused because the checkout is busy.
+fn retry_while_busy<T>(cancel: &Cancel, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    let patience = cancel.within(BUSY_TIMEOUT);
+    cancel.poll(|| match attempt() {
+        Err(Error { code: Code::SourceBusy, kind: ErrorKind::Refused, .. })
+            if patience.check().is_ok() =>
+        {
+            Ok(None)
+        }
+        result => result.map(Some),
+    })
+}
+
+/// Returns whether the other members would fare no better.
+fn ends_the_queue(error: &Error) -> bool {
+    matches!(error.code, Code::Cancelled | Code::SourceBusy | Code::Unfinished)
 }

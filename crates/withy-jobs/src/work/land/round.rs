@@ -28,11 +28,11 @@ pub(super) struct Round<'a> {
 
 impl Round<'_> {
     /// Gives `accept` the verdicts in order, until it breaks. The remaining work is cancelled then.
-    pub(super) fn run(
+    pub(super) fn run<'m>(
         self,
         cx: &Context,
-        candidates: &[Candidate<'_>],
-        mut accept: impl FnMut(&Candidate<'_>, Verdict) -> ControlFlow<()>,
+        candidates: &[Candidate<'m>],
+        mut accept: impl FnMut(&Candidate<'m>, Verdict) -> ControlFlow<()>,
     ) -> Result<()> {
         let Self { run, queue, target, checks } = self;
         let Some(Candidate { tree, .. }) = candidates.first() else { return Ok(()) };

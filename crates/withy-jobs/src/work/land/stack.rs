@@ -52,6 +52,22 @@ impl<'a> Candidate<'a> {
         Ok(Self { member, tree, lease })
     }
 
+    /// Refuses a tree that has been given another target while it waited.
+    pub(super) fn still_for(self, target: &str) -> Result<Self> {
+        match self.tree.target.as_deref().filter(|&now| now != target) {
+            None => Ok(self),
+            Some(now) => Err(Error::refused(
+                Code::NoTarget,
+                format!("its target is {now} by now, and not {target}"),
+            )
+            .hint(hint![
+                "run ",
+                Verb::Land.on(self.tree.handle()),
+                " to land it there"
+            ])),
+        }
+    }
+
     /// Captures the work that `target` lacks.
     pub(super) fn series(
         &self,

@@ -1,13 +1,13 @@
 //! Taking the last run of `land` back.
 
 use withy_store::{Id, TreeRecord};
-use withy_trees::{Code, Error, Result};
+use withy_trees::{Code, Error, LandRun, Result};
 
 use super::queue::lock_target;
 use super::stack::source_git;
 use crate::context::Context;
 use crate::model::{LandOutcome, LandResult, LandedCommit};
-use crate::state::authority::require_right_to_land;
+use crate::state::authority::{reach, require_right_to_land};
 use crate::state::lease::lease_ended;
 
 /// Undoes the last run that has landed anything in the caller's repository, in all of its
@@ -22,7 +22,10 @@ pub(crate) fn undo_last(cx: &Context) -> Result<Vec<LandResult>> {
     })?;
     let mut branches: Vec<Vec<TreeRecord>> = Vec::new();
     for (id, reference) in store.landed_in(&land)? {
-        let mut tree = cx.trees.record(&id)?;
+        let mut tree = store.tree(&id)?.ok_or_else(|| {
+            Error::refused(Code::NothingToUndo, "a tree of the last land has been forgotten")
+                .hint("use `git revert` instead")
+        })?;
         require_right_to_land(cx, &tree)?;
         tree.target = reference.strip_prefix("refs/heads/").map(Into::into);
         match branches
@@ -59,7 +62,8 @@ pub(crate) fn undo_last(cx: &Context) -> Result<Vec<LandResult>> {
 }
 
 fn undo_one(cx: &Context, tree: &TreeRecord, land: &Id) -> Result<LandResult> {
-    let landing = cx.trees.undo_land(&lease_ended(cx, tree)?, land)?;
+    let landing =
+        cx.trees.undo_land(&lease_ended(cx, tree)?, LandRun { id: land, reach: reach(cx)? })?;
     cx.store().remove_land_record(&tree.id)?;
     let mut result = LandResult::new(tree, LandOutcome::Undone);
     if let Some(commit) = landing.commit {

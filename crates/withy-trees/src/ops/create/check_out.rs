@@ -76,6 +76,10 @@ pub(super) fn check_out_files(
     let git = cx.git_for(lease).within(CHECKOUT_TIMEOUT);
     let admin = register::register(&cx.home, &git, record, token)?;
     copy_crypt_keys(&git, record, &admin)?;
+    if record.is_trial {
+        // Git has copied the source's patterns, but a check must see all of its commit.
+        files::remove(&admin.join("info/sparse-checkout"))?;
+    }
     let git_data = GitData::of_admin_dir(&admin, &record.repo);
     let git = git_data.git(&git, &record.path);
     let config = git.config()?;

@@ -10,6 +10,7 @@ use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{EventKind, Id, TreeRecord};
 
+use super::Reach;
 use super::checkout::{self, changed_meanwhile, moved};
 use crate::base::journal::{self, Intent};
 use crate::base::{Code, Context, ErrorKind, Lease, Result, crash};
@@ -52,9 +53,10 @@ pub(super) fn move_branch(
     lease: &Lease,
     record: &TreeRecord,
     mut plan: Plan,
-    undoes: Option<Id>,
+    undone: Option<&Plan>,
+    reach: Reach,
 ) -> Result<Vec<String>> {
-    let path = checkout::find(cx, record, branch_of(&plan)?)?;
+    let path = checkout::find(cx, record, branch_of(&plan)?, reach)?;
     let locked = path.as_ref().map(|path| checkout::lock(cx, lease, record, path)).transpose()?;
     let git = git_for(cx, lease, record, locked.as_ref());
     let mut prepare = || {
@@ -62,8 +64,8 @@ pub(super) fn move_branch(
         let Some(locked) = &locked else {
             return objects::keep(&cx.home, &git, record, &plan).map(|()| None);
         };
-        let earlier = if undoes.is_some() { Vec::new() } else { load_landings(cx, &git, record)? };
-        let changes = checkout::merge_uncommitted(cx, record, locked, &earlier, &mut plan)?;
+        let earlier = if undone.is_some() { Vec::new() } else { load_landings(cx, &git, record)? };
+        let changes = checkout::merge_uncommitted(cx, record, locked, &earlier, undone, &mut plan)?;
         let note = save_both_sides(&cx.home, record, locked, &plan, &changes)?;
         // The copies must be of the same files that were merged.
         checkout::require_as_planned(cx, record, locked, &earlier, &plan).map(|()| note)
@@ -73,6 +75,7 @@ pub(super) fn move_branch(
         Err(error) => return release_landing(&cx.home, &git, record, &plan.id).and(Err(error)),
     };
 
+    let undoes = undone.map(|landing| landing.id.clone());
     let intent = &LandIntent { plan, checkout: path.as_deref().map(Bytes::from), undoes };
     journal::begin(&cx.store, lease, intent)?;
     crash::point("land.intent");
@@ -132,6 +135,9 @@ impl Move<'_> {
             if self.git.head()? != plan.head {
                 return Err(moved());
             }
+        } else if checkout::find(self.cx, self.record, branch_of(plan)?, Reach::Anywhere)?.is_some()
+        {
+            return Err(moved());
         }
         let (branch, old) = (branch_of(plan)?, plan.head_commit()?);
         let reason = if self.intent.undoes.is_some() { "withy land --undo" } else { "withy land" };
@@ -156,15 +162,22 @@ impl Move<'_> {
     fn complete(&self) -> Result<()> {
         let Self { cx, lease, record, git, .. } = self;
         let plan = &self.intent.plan;
+        // After a kill, the user may have started another branch there.
         if let Some(checkout) = self.checkout
-            && git.head()?.branch == plan.head.branch
+            && let head = git.head()?
+            && (head.branch == plan.head.branch || head.commit.as_ref() == plan.made_commit())
         {
             checkout.move_index(&plan.index.before, &plan.index.after)?;
             crash::point("land.indexed");
         }
         let Some(undone) = &self.intent.undoes else {
-            let record_it = || Ok(cx.store.add_landing(&plan.id, &record.id, plan)?);
-            return journal::finish(&cx.store, lease, record_it);
+            return journal::finish(&cx.store, lease, || {
+                let branch = branch_of(plan)?.to_string();
+                plan.land
+                    .iter()
+                    .try_for_each(|land| cx.store.add_to_land(land, record, &branch))?;
+                Ok(cx.store.add_landing(&plan.id, &record.id, plan)?)
+            });
         };
         let landings = load_landings(cx, git, record)?;
         let undone_plan = landings.iter().find(|landing| landing.id == *undone);
@@ -178,6 +191,7 @@ impl Move<'_> {
                 tree::set_base_state(&cx.store, &record.id, &BaseState { base, merge: None })?;
                 cx.store.add_event(&record.id, EventKind::Synced, &text)?;
             }
+            plan.land.iter().try_for_each(|land| cx.store.remove_from_land(land, &record.id))?;
             Ok(cx.store.remove_landing(undone)?)
         })?;
         [undone, &plan.id].iter().try_for_each(|id| release_landing(&cx.home, git, record, id))

@@ -6,6 +6,7 @@ use withy_git::{Git, Merge, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
+use super::Reach;
 use crate::base::locks::is_leased;
 use crate::base::{Code, Context, Error, Lease, Result};
 use crate::ops::apply::source_state;
@@ -14,11 +15,20 @@ use crate::ops::landing::{History, Layer, LockedCheckout, Plan, Step, lock_sourc
 use crate::tree::{Base, InRepo};
 
 /// Finds the checkout that is on the branch with the full name `branch`.
-pub(super) fn find(cx: &Context, record: &TreeRecord, branch: &Bytes) -> Result<Option<PathBuf>> {
+pub(super) fn find(
+    cx: &Context,
+    record: &TreeRecord,
+    branch: &Bytes,
+    reach: Reach,
+) -> Result<Option<PathBuf>> {
     let name = branch.to_string().replacen("refs/heads/", "", 1);
     let source = cx.git.in_dir(&record.source);
     if record.source != record.repo && source.head()?.branch.as_ref() == Some(branch) {
         return Ok(Some(record.source.clone()));
+    }
+    if reach == Reach::Source {
+        let message = format!("{} is not on {name}", record.source.display());
+        return Err(Error::refused(Code::MovedOn, message).hint("switch it back to that first"));
     }
     if let Some(operation) = Git::operation_on_branch(&record.repo, branch) {
         return Err(Error::refused(
@@ -58,13 +68,15 @@ pub(super) fn lock(
 }
 
 /// Merges the user's uncommitted changes into `plan`, which so far has only the branch's files.
-/// `earlier` are the landings that those changes may include. Returns the changes to the working
+/// `earlier` are the landings that those changes may include, and `undone` the one that
+/// `plan` takes back. Returns the changes to the working
 /// files.
 pub(super) fn merge_uncommitted(
     cx: &Context,
     record: &TreeRecord,
     checkout: &LockedCheckout,
     earlier: &[Plan],
+    undone: Option<&Plan>,
     plan: &mut Plan,
 ) -> Result<Vec<TreeChange>> {
     checkout.ensure_no_git_operation()?;
@@ -99,8 +111,19 @@ pub(super) fn merge_uncommitted(
         };
         arrived = merge(&plan.base, &old, &history.landed(origin, Layer::Working(&now.working))?)?;
     }
-    let index = merge(&arrived, &merge(&old, &now.index, &arrived)?, &new)?;
-    plan.working = Step { after: merge(&arrived, &now.working, &new)?, before: now.working };
+    let (working, index) = match undone {
+        // A merge would also take out what the user had of the work before it landed.
+        Some(landed)
+            if (&landed.working.after, &landed.index.after) == (&now.working, &now.index) =>
+        {
+            (landed.working.before.clone(), landed.index.before.clone())
+        }
+        _ => {
+            let index = merge(&old, &now.index, &arrived)?;
+            (merge(&arrived, &now.working, &new)?, merge(&arrived, &index, &new)?)
+        }
+    };
+    plan.working = Step { before: now.working, after: working };
     plan.index = Step { before: now.index, after: index };
     let changes = git.changes(&plan.working.before, &plan.working.after)?;
     plan.paths = obstacles::check(record, WriteTo::Source, &checkout.dir, &changes)?;

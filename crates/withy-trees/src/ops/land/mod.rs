@@ -20,6 +20,21 @@ use branch_move::move_branch;
 pub(crate) use branch_move::{LandIntent, recover};
 pub(crate) use undo::{require_undoable, undo_land};
 
+/// Where a branch may be moved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Anywhere,
+    /// Only while the tree's source is on it. For a job, that source is its own tree.
+    Source,
+}
+
+/// One run of `land`, and how far its caller reaches.
+#[derive(Debug, Clone, Copy)]
+pub struct LandRun<'a> {
+    pub id: &'a Id,
+    pub reach: Reach,
+}
+
 /// Returns where a tree's target is now.
 pub(crate) fn target_tip(cx: &Context, record: &TreeRecord) -> Result<BranchTip> {
     find_source(&cx.git, record)?;
@@ -36,7 +51,7 @@ pub(crate) fn target_tip(cx: &Context, record: &TreeRecord) -> Result<BranchTip>
     }
 }
 
-/// Moves the branch from `target` to `commit`, which adds `work` to it, as a part of the run `land`.
+/// Moves the branch from `target` to `commit`, which adds `work` to it, as a part of `run`.
 /// Refuses with `BranchMoved` if it is no longer at `target`.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn advance(
@@ -45,7 +60,7 @@ pub(crate) fn advance(
     work: &Work,
     target: &BranchTip,
     commit: &Oid,
-    land: &Id,
+    run: LandRun<'_>,
 ) -> Result<Vec<String>> {
     let record = cx.record(lease.id())?;
     let git = cx.git_for(lease).in_dir(&record.source);
@@ -71,7 +86,7 @@ pub(crate) fn advance(
         working: files.clone(),
         index: files,
         paths: Default::default(),
-        land: Some(land.clone()),
+        land: Some(run.id.clone()),
     };
-    move_branch(cx, lease, &record, plan, None)
+    move_branch(cx, lease, &record, plan, None, run.reach)
 }

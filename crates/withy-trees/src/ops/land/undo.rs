@@ -3,11 +3,12 @@
 use withy_git::{Head, Oid};
 use withy_store::{Id, TreeRecord};
 
+use super::LandRun;
 use super::branch_move::{branch_of, destination, move_branch};
 use crate::base::{Code, Context, Error, IoContext, Lease, Result};
 use crate::ops::apply::{base_without, require_movable_base};
 use crate::ops::landing::{CommitPlan, Landing, Plan, Step, load_landings};
-use crate::tree::InRepo;
+use crate::tree::{InRepo, own_branch};
 
 /// Refuses unless the landings of `trees` in the run `land` can all be undone. They are on one
 /// branch, and the last comes first.
@@ -52,7 +53,8 @@ pub(crate) fn require_undoable(cx: &Context, trees: &[TreeRecord], land: &Id) ->
 
 /// Takes back the landing of a tree in the run `land`.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-pub(crate) fn undo_land(cx: &Context, lease: &Lease, land: &Id) -> Result<Landing> {
+pub(crate) fn undo_land(cx: &Context, lease: &Lease, run: LandRun<'_>) -> Result<Landing> {
+    let land = run.id;
     let record = cx.record(lease.id())?;
     require_undoable(cx, std::slice::from_ref(&record), land)?;
     let landed = landing_of(cx, &record, land)?;
@@ -74,14 +76,15 @@ pub(crate) fn undo_land(cx: &Context, lease: &Lease, land: &Id) -> Result<Landin
         ..landed.clone()
     };
     let mut landing = landed.landing(&git)?;
-    landing.notes = move_branch(cx, lease, &record, back, Some(landed.id))?;
+    landing.notes = move_branch(cx, lease, &record, back, Some(&landed), run.reach)?;
     Ok(landing)
 }
 
 fn landing_of(cx: &Context, record: &TreeRecord, land: &Id) -> Result<Plan> {
     let mut landings = load_landings(cx, &cx.git.in_repo_of(record), record)?.into_iter();
     landings.rfind(|plan| plan.land.as_ref() == Some(land)).ok_or_else(|| {
-        Error::failed(Code::NothingToUndo, format!("{} has no land to undo", record.name))
+        let message = format!("what {} has landed has expired with its snapshots", record.name);
+        Error::refused(Code::NothingToUndo, message).hint("use `git revert` instead")
     })
 }
 
@@ -95,19 +98,17 @@ fn built_on(
     land: &Id,
 ) -> Result<Vec<String>> {
     let git = cx.git.in_repo_of(record);
-    let trees = cx.store.trees()?;
-    let trees: Vec<_> = trees.iter().filter(|tree| tree.repo == record.repo).collect();
-    let is_of_tree = |name: &str| {
-        trees
-            .iter()
-            .any(|tree| tree.branch.as_deref() == name.strip_prefix("refs/heads/").or(Some("")))
-    };
     let mut users = git.refs_containing(commit)?;
-    users.retain(|name| name != branch && !is_of_tree(name));
+    users.retain(|name| name != branch);
     let landed_at = cx.store.start_of_land(land)?;
-    for tree in trees.iter().filter(|tree| !tree.state.is_gone() && tree.has_base()) {
-        if Some(tree.created_at) > landed_at && git.is_ancestor(commit, &tree.base)? {
-            users.push(format!("the tree {}", tree.name));
+    for tree in cx.store.trees()?.iter().filter(|tree| tree.repo == record.repo && tree.has_base())
+    {
+        let own = own_branch(tree).map(|name| name.to_string());
+        let is_listed = own.as_ref().is_some_and(|own| users.contains(own));
+        let is_new = !tree.state.is_gone() && Some(tree.created_at) > landed_at;
+        if (is_listed || is_new) && git.is_ancestor(commit, &tree.base)? {
+            users.retain(|name| Some(name) != own.as_ref());
+            users.extend(is_new.then(|| format!("the tree {}", tree.name)));
         }
     }
     Ok(users)

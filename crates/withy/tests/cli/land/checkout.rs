@@ -1,6 +1,7 @@
 //! What becomes of the user's checkouts.
 
 use super::{log, trees, world};
+use crate::world::until;
 
 const DIRTY: &str =
     "sed -i s/1/staged/ src/lib.txt; git add .; sed -i s/3/unstaged/ src/lib.txt; touch untracked";
@@ -82,4 +83,21 @@ fn work_that_was_applied_or_has_landed_before_is_not_brought_twice() {
         "two -second +third one -old +second"
     );
     assert_eq!(world.source_status(), "?? mine");
+}
+
+#[test]
+fn the_index_follows_even_if_the_user_switches_branches_at_the_worst_moment() {
+    let world = world();
+    trees(&world, "a b");
+    world.run(world.withy_command("land a --anyway").env("WITHY_CRASH", "land.moved")).exits(99);
+    world.sh("git switch -qc feature; withy ls");
+    assert_eq!(world.source_status(), "");
+
+    let land =
+        world.interleave("land b --anyway", "land.intent", || _ = world.sh("git switch -q main"));
+    // It has to go round again, and pauses once more.
+    until("it is back", || world.path("paused").exists());
+    world.sh("rm ../paused");
+    land.finish().ok();
+    assert_eq!((log(&world, "main"), world.source_status()), ("a b".into(), String::new()));
 }

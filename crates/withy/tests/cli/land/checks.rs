@@ -121,3 +121,19 @@ fn a_tree_that_breaks_the_setup_takes_no_other_with_it() {
     world.withy("land broken fine --check ./test").exits(1).says("setup.sh failed");
     assert_eq!(log(&world, "main"), "setup fine");
 }
+
+#[test]
+fn no_pass_counts_that_rests_on_other_files_than_the_commits() {
+    let world = world();
+    world.job("ignored", "--check 'test -e needed.log'", "touch a.txt needed.log").ok();
+    world.changes_nothing("land ignored", 1).says("it fails");
+
+    world.sh("mkdir docs; touch docs/page; git add .; git commit -qm docs");
+    world.job("sparse", "--sparse docs --check 'test ! -e src'", "touch docs/new").ok();
+    world.changes_nothing("land sparse", 1).says("it fails");
+    world.sh("git sparse-checkout set docs");
+    world.changes_nothing("land sparse", 1).says("it fails");
+
+    world.hook("pre-commit", "touch generated");
+    world.changes_nothing("land sparse --check 'test -e generated'", 1).says("it fails");
+}

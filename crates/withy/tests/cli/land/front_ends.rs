@@ -38,3 +38,29 @@ fn mcp_and_the_api_land_and_undo() {
     dashboard.post("/land/undo", json!({}));
     assert_eq!(log(&world, "main"), "");
 }
+
+#[test]
+fn a_job_cannot_reach_the_users_branch_by_switching_its_own_or_by_an_undo() {
+    let world = world();
+    let script = "git switch -q main; withy run --name child -- touch child.txt
+        withy land child --check 'hold check' > $WORLD/said 2>&1 &
+        hold switch; git switch -q withy/parent; hold switched
+        if wait $!; then exit 1; fi
+        hold undo
+        if withy land --undo >> $WORLD/said 2>&1; then exit 1; fi";
+    world.job("parent", "-d", script).ok();
+    world.held_at("check");
+    world.open_gate("switch");
+    world.held_at("switched");
+    world.open_gate("check");
+    world.open_gate("switched");
+    world.held_at("undo");
+    assert_eq!(log(&world, "main"), "");
+    world.withy("land child --onto main --anyway -m child").ok();
+    world.open_gate("undo");
+    world.withy("wait parent").ok();
+    assert_eq!(world.read("said").matches("is not on main").count(), 2);
+    assert_eq!(log(&world, "main"), "child");
+    world.sh("withy run --name lead -- withy run --name helper -- touch helper.txt");
+    world.changes_nothing("land lead helper --anyway", 2).says("meant for the branch of lead");
+}

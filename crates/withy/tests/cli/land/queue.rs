@@ -162,3 +162,17 @@ fn work_that_is_not_finished_does_not_land() {
     assert_eq!(log(&world, "main"), "Work Work");
     world.changes_nothing("land failed running failed --check true -m One -m Two", 2);
 }
+
+#[test]
+fn a_tree_that_is_named_twice_or_gets_another_target_stays_with_its_first_land() {
+    let world = world();
+    trees(&world, "a b c");
+    world.sh("git branch dev; withy land -d a --check 'hold a'");
+    world.held_at("a");
+    let again = world.start("land a --check true");
+    world.sh("withy land -d b c --check true; withy sync b --onto dev");
+    world.open_gate("a");
+    again.finish().ok().says("a has nothing that main lacks");
+    world.withy("wait b c").exits(1).says("its target is dev by now");
+    assert_eq!([log(&world, "main"), log(&world, "dev")], ["a c", ""]);
+}

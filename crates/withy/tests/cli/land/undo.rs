@@ -24,6 +24,7 @@ fn lands_are_taken_back_one_by_one_wherever_the_user_is_by_then() {
 fn nothing_is_undone_that_something_is_built_on() {
     let world = world();
     trees(&world, "a b");
+    world.tree("idle", "");
     world.withy("land a b --check true").ok();
     for (build, named, clear) in [
         ("git commit -q --allow-empty -m more", "has moved on", "git reset -q --hard HEAD~"),
@@ -33,6 +34,7 @@ fn nothing_is_undone_that_something_is_built_on() {
             "origin/main",
             "git update-ref -d refs/remotes/origin/main",
         ),
+        ("withy exec idle -- git rebase -q main", "withy/idle", "withy discard idle"),
         ("withy new later", "the tree later", "withy rm later"),
     ] {
         world.sh(build);
@@ -43,4 +45,20 @@ fn nothing_is_undone_that_something_is_built_on() {
     world.changes_nothing("land --undo", 3).says("your uncommitted changes");
     world.sh("git checkout -q b.txt; withy land --undo");
     assert_eq!(log(&world, "main"), "");
+}
+
+#[test]
+fn an_undo_keeps_the_users_equal_edit_and_skips_no_land() {
+    let world = world();
+    trees(&world, "a b");
+    world.tree("same", "echo same > README.md");
+    world.sh("echo same > README.md; withy land same --anyway; withy land --undo");
+    assert_eq!(world.source_status(), " M README.md");
+
+    world.sh(
+        "git branch dev; withy land a --onto dev --anyway; withy land b --anyway; withy discard b",
+    );
+    world.await_quiet();
+    world.sh("withy forget b --force");
+    world.changes_nothing("land --undo", 3).says("forgotten");
 }
