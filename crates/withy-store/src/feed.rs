@@ -231,8 +231,8 @@ mod tests {
         let silent: Vec<String> = store.read(sql, [], |row| row.get(0)).unwrap();
         assert_eq!(
             silent.join(" "),
-            "advice chores convoys copies failures feed last_copy merges notices remembered \
-             requests resolved warm"
+            "advice chores commit_messages convoys copies failures feed land_moves land_plans \
+             last_copy merges notices passes remembered requests resolved untargeted warm"
         );
     }
 }

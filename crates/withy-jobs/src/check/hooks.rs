@@ -104,7 +104,13 @@ impl Runner<'_> {
         }
         let denied = self.fence.as_ref().map(|fence| denials.explain(cx, fence, &place.path));
         let denied = denied.unwrap_or_default().join("; ");
-        Ok(Some(error.hint(if denied.is_empty() { "fix that in the tree" } else { &denied })))
+        Ok(Some(error.hint(match hook {
+            _ if !denied.is_empty() => &denied,
+            CommitHook::PreCommit => {
+                "fix that in the tree; for a tool that is missing there, see .worktreeinclude"
+            }
+            _ => "give a message that it accepts",
+        })))
     }
 }
 

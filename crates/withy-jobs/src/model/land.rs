@@ -41,6 +41,8 @@ pub(crate) struct Member {
     /// The user's message for its commit.
     pub(crate) message: Option<String>,
     pub(crate) check: Option<LandCheck>,
+    /// The tree whose commits it was started from, if the target lacks those.
+    pub(crate) builds_on: Option<Id>,
 }
 
 /// A check, and the subdirectory that it runs in.

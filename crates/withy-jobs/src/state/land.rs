@@ -5,7 +5,7 @@
 
 use withy_os::{FileLock, Sharing};
 use withy_store::{Id, LandRecord};
-use withy_trees::{Code, Error, Result, Verb, hint};
+use withy_trees::{Code, Error, Result};
 
 use crate::context::Context;
 use crate::model::{Job, LandResult};
@@ -18,7 +18,7 @@ fn land_record(cx: &Context, tree: &Id) -> Result<Option<LandRecord<LandResult>>
             if cx.home().try_lock(&land_lock(&land), Sharing::Shared)?.is_some() =>
         {
             let error = Error::failed(Code::Interrupted, "the command that was landing it died")
-                .hint(hint!["run ", Verb::Land.on(tree), " again"]);
+                .hint("repeat that land to go on");
             store.end_land(tree, &land, &result.left_out(error))?;
             cx.home().remove_locks(&land)?;
             Ok(store.land_record(tree)?)

@@ -2,8 +2,8 @@
 
 use withy_store::TreeRecord;
 use withy_trees::{
-    Applied, Checkpoint, Code, Error, Expected, Flag, Ignored, Landing, LandingMode, Lease, Reason,
-    Result, hint,
+    Applied, Checkpoint, Code, Error, Expected, Flag, Ignored, Landing, LandingMode, Lease,
+    MergeSide, Reason, Result, hint,
 };
 
 use super::commit::committer;
@@ -68,7 +68,9 @@ pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &ApplyRequest) -> Resu
     let mode = match &new.mode {
         ApplyMode::Uncommitted => LandingMode::Uncommitted,
         ApplyMode::Commit(message) => LandingMode::Commit(or_default(message)?),
-        ApplyMode::Merge(message) => merge(cx, &lease, tree, or_default(message)?)?,
+        ApplyMode::Merge(given) => {
+            LandingMode::Merge(or_default(given)?, merge_side(cx, &lease, tree, given.as_deref())?)
+        }
     };
     let mut applied = cx.trees.apply(&lease, &mode, &paths, &new.expected)?;
     if applied.landing.is_some() {
@@ -78,14 +80,17 @@ pub(crate) fn apply(cx: &Context, tree: &TreeRecord, new: &ApplyRequest) -> Resu
 }
 
 /// Makes the commits that a merge of `tree` brings.
-fn merge(cx: &Context, lease: &Lease, tree: &TreeRecord, message: String) -> Result<LandingMode> {
-    let side = if tree.is_direct() {
-        None
-    } else {
-        let side = cx.trees.commit_merge_side(lease, &mut committer(cx, tree, &message));
-        side.map_err(|error| error.during(format_args!("{} was not applied", tree.name)))?
-    };
-    Ok(LandingMode::Merge(message, side))
+fn merge_side(
+    cx: &Context,
+    lease: &Lease,
+    tree: &TreeRecord,
+    message: Option<&str>,
+) -> Result<Option<MergeSide>> {
+    if tree.is_direct() {
+        return Ok(None);
+    }
+    let side = cx.trees.commit_merge_side(lease, &mut committer(cx, tree, message));
+    side.map_err(|error| error.during(format_args!("{} was not applied", tree.name)))
 }
 
 /// Takes back the tree's last apply, if its undo fingerprint is `expected`.

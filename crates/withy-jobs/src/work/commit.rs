@@ -7,6 +7,7 @@ use withy_git::{CommitHooks, Git, Oid};
 use withy_store::TreeRecord;
 use withy_trees::{Code, Error, MAX_HOOK_RUNS, NewCommit, Result};
 
+use super::message::{Share, message_of_change};
 use crate::check::hooks::{Verdict, run_hooks};
 use crate::check::trial::TrialTree;
 use crate::context::Context;
@@ -16,12 +17,13 @@ pub(crate) fn has_commit_hooks(cx: &Context, tree: &TreeRecord) -> Result<bool> 
     Ok(!source_git(cx, tree).commit_hooks()?.present.is_empty())
 }
 
-/// Returns a function that commits work of `tree` as the user would, by default with `message`. If
+/// Returns a function that commits work of `tree` as the user would. `message` is for what the
+/// agent has not committed, and by default describes that. If
 /// there are hooks, its first call creates a trial tree, which lasts as long as the function.
 pub(crate) fn committer<'a>(
     cx: &'a Context,
     tree: &'a TreeRecord,
-    message: &'a str,
+    message: Option<&'a str>,
 ) -> impl FnMut(NewCommit<'_>) -> Result<Oid> {
     let mut trial = None;
     move |NewCommit { parent, merged_into, files, message: own, original, .. }| {
@@ -36,8 +38,9 @@ pub(crate) fn committer<'a>(
         {
             return Ok(original.clone());
         }
-        let first = merged_into.as_slice();
-        commit_on(cx, tree, trial.as_ref(), first, parent, files, own.unwrap_or(message))
+        let default = || message_of_change(cx, tree, Share::Uncommitted, parent, files);
+        let message = own.or(message).map_or_else(default, |given| Ok(given.into()))?;
+        commit_on(cx, tree, trial.as_ref(), merged_into.as_slice(), parent, files, &message)
     }
 }
 

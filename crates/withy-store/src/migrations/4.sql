@@ -67,6 +67,7 @@ CREATE TABLE land_moves (
     member   TEXT NOT NULL, -- the tree
     repo     BLOB NOT NULL,
     branch   TEXT NOT NULL,
+    by_job   BLOB,          -- the tree of the job that has run it
     moved_at INTEGER NOT NULL
 ) STRICT;
 

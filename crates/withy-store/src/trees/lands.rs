@@ -87,23 +87,39 @@ impl Store {
         self.write("DELETE FROM land_plans WHERE land = ?", [land]).map(|_| plan)
     }
 
-    /// Records that `tree` has landed on the ref `branch` in the run `land`.
-    pub fn add_to_land(&self, land: &Id, tree: &TreeRecord, branch: &str) -> Result<()> {
+    /// Records that `tree` has landed on the ref `branch` in the run `land`. `by_job` is the tree of
+    /// the job that has run it.
+    pub fn add_to_land(
+        &self,
+        land: &Id,
+        tree: &TreeRecord,
+        branch: &str,
+        by_job: Option<&Path>,
+    ) -> Result<()> {
         let oldest = Millis(Timestamp::now() - LAND_LIFETIME);
         self.write("DELETE FROM land_moves WHERE moved_at < ?", [oldest])?;
-        let values = params![land, tree.id, slashed(&tree.repo), branch, Millis::now()];
-        self.write("INSERT INTO land_moves VALUES (?, ?, ?, ?, ?)", values).map(drop)
+        let values =
+            params![land, tree.id, slashed(&tree.repo), branch, by_job.map(slashed), Millis::now()];
+        self.write("INSERT INTO land_moves VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)
     }
 
     pub fn remove_from_land(&self, land: &Id, tree: &Id) -> Result<()> {
         self.write("DELETE FROM land_moves WHERE land = ? AND member = ?", [land, tree]).map(drop)
     }
 
-    /// The last run that has not been undone, in `repo` or else anywhere.
-    pub fn last_land(&self, repo: Option<&Path>) -> Result<Option<Id>> {
-        let sql =
-            "SELECT land FROM land_moves WHERE repo = ifnull(?, repo) ORDER BY rowid DESC LIMIT 1";
-        Ok(self.read(sql, [repo.map(slashed)], |row| Ok(row.get::<_, Word<_>>(0)?.0))?.pop())
+    /// The last run that has not been undone, of the user or of the job in the tree `by_job`. It
+    /// must have reached `repo`, and landed `tree`, if those are given.
+    pub fn last_land(
+        &self,
+        by_job: Option<&Path>,
+        repo: Option<&Path>,
+        tree: Option<&Id>,
+    ) -> Result<Option<Id>> {
+        let sql = "SELECT land FROM land_moves
+                   WHERE by_job IS ? AND repo = ifnull(?, repo) AND member = ifnull(?, member)
+                   ORDER BY rowid DESC LIMIT 1";
+        let values = params![by_job.map(slashed), repo.map(slashed), tree];
+        Ok(self.read(sql, values, |row| Ok(row.get::<_, Word<_>>(0)?.0))?.pop())
     }
 
     /// The trees that have landed in a run, each with the full name of its branch. The last comes

@@ -62,6 +62,11 @@ impl Trees {
         land::target_tip(&self.cx, record)
     }
 
+    /// Returns the tree whose own commits `record` was started from, unless its target has those.
+    pub fn builds_on(&self, record: &TreeRecord) -> Result<Option<Id>> {
+        land::builds_on(&self.cx, record)
+    }
+
     /// Moves a branch from `target` to `commit`, which adds `work` to it, together with the checkout
     /// that is on it. Returns notes for the user.
     pub fn advance(

@@ -138,6 +138,11 @@ impl Trees {
         describe::summarize(&self.cx.git, record, &self.diff(record)?, only)
     }
 
+    /// Returns the subjects of the commits that a tree's work has landed as.
+    pub fn landed_subjects(&self, record: &TreeRecord) -> Result<Vec<String>> {
+        describe::landed_subjects(&self.cx, record)
+    }
+
     /// Returns the last subjects of the history that a tree starts from.
     pub fn recent_subjects(&self, record: &TreeRecord) -> Result<Vec<String>> {
         describe::recent_subjects(&self.cx.git, record)

@@ -7,7 +7,8 @@ use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
 use super::checkpoint;
-use crate::base::Result;
+use super::landing::Plan;
+use crate::base::{Context, Result};
 use crate::inspect::Diff;
 use crate::tree::{Base, CARRY_MESSAGE, InRepo};
 
@@ -35,6 +36,22 @@ pub(crate) fn recent_subjects(git: &Git, record: &TreeRecord) -> Result<Vec<Stri
     }
     let subjects = git.in_repo_of(record).recent_subjects(&record.base, 3 * MAX_SUBJECTS)?;
     Ok(subjects.into_iter().filter(|it| !is_automatic(it)).take(MAX_SUBJECTS).collect())
+}
+
+/// Returns the subjects of the commits that a tree's work has landed as, and that its target has.
+pub(crate) fn landed_subjects(cx: &Context, record: &TreeRecord) -> Result<Vec<String>> {
+    let git = cx.git.in_repo_of(record);
+    let mut subjects = Vec::new();
+    for plan in cx.store.landings::<Plan>(&record.id)? {
+        let target = record.target.as_ref().map(|branch| format!("refs/heads/{branch}"));
+        if let (Some(commit), Some(target)) = (plan.made_commit(), target)
+            && let Some(tip) = git.tip(target.as_bytes())?
+            && git.is_ancestor(commit, &tip).unwrap_or(false)
+        {
+            subjects.push(git.summary(commit)?.subject);
+        }
+    }
+    Ok(subjects)
 }
 
 /// Summarizes `work`, the diff of the tree `record`, or the part of it at or below `only`.

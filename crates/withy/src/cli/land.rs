@@ -2,7 +2,9 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use withy_jobs::{CheckCommand, Error, LandOutcome, LandProgress, LandRequest, LandResult, Result};
+use withy_jobs::{
+    CheckCommand, Code, Error, LandOutcome, LandProgress, LandRequest, LandResult, Result,
+};
 
 use super::Context;
 use super::editor::edit_message;
@@ -58,9 +60,9 @@ pub(super) struct Args {
     /// Return at once; `withy wait NAME` has the result
     #[arg(short = 'd', long)]
     background: bool,
-    /// Take the last land back, unless something is built on it
+    /// Take back the last land, or the last of NAME, unless something is built on it
     #[arg(long, conflicts_with_all = [
-        "names", "agent", "onto", "check", "check_preset", "check_timeout", "fix", "keep_commits",
+        "agent", "onto", "check", "check_preset", "check_timeout", "fix", "keep_commits",
         "message", "edit", "anyway", "limit", "dry_run", "background",
     ])]
     undo: bool,
@@ -69,8 +71,16 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     if args.undo {
+        let tree = match &args.names[..] {
+            [] => None,
+            [name] => Some(service.resolve(Some(name))?),
+            _ => {
+                return Err(Error::usage(Code::Usage, "`--undo` takes one name")
+                    .hint("name any tree of that land"));
+            }
+        };
         context.catch_interrupts()?;
-        return conclude(context, &show_all(context, service.undo_land()?)?);
+        return conclude(context, &show_all(context, service.undo_land(tree.as_ref())?)?);
     }
     let request = LandRequest {
         names: args.names,
@@ -140,7 +150,7 @@ fn conclude(context: &Context, results: &[LandResult]) -> Result<ExitCode> {
             [] => String::new(),
             names => format!(", without {}", names.join(", ")),
         };
-        let total = results.len();
+        let total = landed + errors.len();
         term::say(format_args!(
             "landed {landed} of {total}{left_out}; `withy land --undo` takes that back"
         ));

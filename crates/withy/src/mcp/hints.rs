@@ -33,10 +33,8 @@ impl Wording for Tools {
 /// Returns the tool that does exactly what `action` does, with its arguments.
 fn tool_call(action: &Action) -> Option<(&'static str, Fields)> {
     let flags: Vec<_> = action.options().map(|(flag, _)| flag).collect();
-    if action.verb == Some(Verb::Land) && !action.has(Flag::Undo) {
-        let mut arguments = Fields::from_iter([("jobs".into(), action.values().collect())]);
-        arguments.extend(action.has(Flag::Fix).then(|| ("fix".into(), json!(1))));
-        return Some(("land", arguments));
+    if action.verb == Some(Verb::Land) && flags.is_empty() {
+        return Some(("land", Fields::from_iter([("jobs".into(), action.values().collect())])));
     }
     let (tool, subject, arguments) = match (action.verb?, &flags[..]) {
         (Verb::Answer, []) => ("answer_question", "id", json!({})),

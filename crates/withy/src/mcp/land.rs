@@ -49,10 +49,13 @@ struct Land {
     background: bool,
 }
 
-/// Take the last `land` back, unless something is built on it.
+/// Take a `land` back, with all of its jobs, unless something is built on it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct UndoLand {}
+struct UndoLand {
+    /// The name or id of any job that it has landed.
+    job: String,
+}
 
 impl Arguments for Land {
     const NAME: &str = "land";
@@ -97,7 +100,7 @@ impl Arguments for UndoLand {
     const EFFECT: Effect = Effect::Overwrites;
 
     fn run(self, call: &Call) -> Result<Value> {
-        call.service.undo_land().map(results)
+        call.service.undo_land(Some(&call.service.resolve(Some(&self.job))?)).map(results)
     }
 }
 

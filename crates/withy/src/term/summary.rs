@@ -59,6 +59,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
 
 fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
     let has_failed = entry.check.as_ref().is_some_and(Check::has_failed);
+    let has_passed = entry.check.as_ref().is_some_and(|check| check.state == CheckState::Passed);
     let steps: &[_] = match (entry.tree, entry.changes) {
         _ if !job.status.has_ended() => &[("logs -f", "follow it"), ("stop", "stop it")],
         _ if entry.restorable_until.is_some() => &[("restore", "bring its tree back")],
@@ -69,6 +70,11 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
         (TreeState::Ready, Changes::Changed | Changes::Unknown) if has_failed => {
             &[("diff", "review the changes")]
         }
+        (TreeState::Ready, Changes::Changed) if has_passed && entry.target.is_some() => &[
+            ("diff", "review the changes"),
+            ("apply", "bring them into your checkout"),
+            ("land", "commit them to their branch"),
+        ],
         (TreeState::Ready, Changes::Changed | Changes::Unknown) => {
             &[("diff", "review the changes"), ("apply", "bring them into your checkout")]
         }

@@ -248,8 +248,8 @@ impl Service {
         land::start_land(&self.cx, plan)
     }
 
-    /// Takes the last run of [`Self::land`] back.
-    pub fn undo_land(&self) -> Result<Vec<LandResult>> {
-        land::undo_last(&self.cx)
+    /// Takes back the last run of [`Self::land`], or the last one in which `tree` has landed.
+    pub fn undo_land(&self, tree: Option<&TreeRecord>) -> Result<Vec<LandResult>> {
+        land::undo_last(&self.cx, tree)
     }
 }

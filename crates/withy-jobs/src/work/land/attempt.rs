@@ -29,6 +29,9 @@ pub(super) struct Built {
     pub(super) commits: Vec<Oid>,
     /// The checks that they have to pass.
     pub(super) checks: Vec<LandCheck>,
+    /// Those of later members, which they have to pass if the commit `below` does.
+    later_checks: Vec<LandCheck>,
+    below: Oid,
     /// The stack with these commits.
     pub(super) stack: Stack,
 }
@@ -95,6 +98,7 @@ impl<'a> Attempt<'a> {
 
     fn commit(&mut self, series: Series, below: &Stack) -> Result<Built, Rejection> {
         let Candidate { member, tree, .. } = self.candidate;
+        below.require_base_of(self.cx, member)?;
         let mut stack = below.clone();
         let mut commits = Vec::new();
         // Without the edits of a formatter, with which the next draft would conflict.
@@ -126,17 +130,24 @@ impl<'a> Attempt<'a> {
         }
         // The check of a job that has done nothing may well fail.
         if !commits.is_empty() || self.cx.trees.has_landing(tree)? {
-            stack.add_check_of(member);
+            stack.add(member);
         }
-        Ok(Built { series, commits, checks: below.checks_for(member, self.setting.queue), stack })
+        let (checks, later_checks) = below.checks_for(member, self.setting.queue);
+        Ok(Built { series, commits, checks, later_checks, below: below.tip.clone(), stack })
     }
 
     fn check(&mut self, built: &Built) -> Result<(), Rejection> {
         let (run, name) = (self.setting.run, &self.candidate.tree.name);
         for commit in &built.commits {
-            for check in &built.checks {
+            let required = built.checks.iter().map(|check| (check, true));
+            for (check, is_required) in
+                required.chain(built.later_checks.iter().map(|it| (it, false)))
+            {
                 let say = || run.say(format!("checking {name}: {}", check.plan.command));
                 let Some(failure) = self.checker.run(commit, check, say)? else { continue };
+                if !is_required && self.checker.run(&built.below, check, || ())?.is_some() {
+                    continue;
+                }
                 let is_early = *commit != built.stack.tip;
                 let early_commit = is_early.then(|| self.git.summary(commit)).transpose()?;
                 let early_commit = early_commit.map(|summary| summary.subject);

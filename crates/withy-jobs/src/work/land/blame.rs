@@ -61,3 +61,14 @@ pub(super) fn of_failure<'a>(
     }
     Ok(low.checked_sub(1).map(|at| &landed[at].tree))
 }
+
+/// Returns whether the target of `tree` fails `check` as it is, which no job is to blame for.
+pub(super) fn fails_on_target(
+    cx: &Context,
+    queue: &Queue,
+    tree: &TreeRecord,
+    check: &LandCheck,
+) -> Result<bool> {
+    let tip = cx.trees.target_tip(tree)?.commit;
+    Ok(Checker::new(cx, queue, tree).run(&tip, check, || ())?.is_some())
+}

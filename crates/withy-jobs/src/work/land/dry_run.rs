@@ -27,13 +27,14 @@ fn try_queue(cx: &Context, plan: &LandPlan, queue: &Queue) -> Result<Vec<LandRes
     let target = cx.trees.target_tip(&first)?;
     let git = source_git(cx, &first);
     // Its tip is a git tree here.
-    let mut stack = Stack { tip: git.tree_of(&target.commit)?, checks: Vec::new() };
+    let mut stack = Stack::new(git.tree_of(&target.commit)?, &[]);
     let mut landed = Vec::new();
     let mut results = Vec::new();
     for member in &queue.members {
         let tree = record(&member.tree)?;
         let attempt = || {
             let series = Candidate::admit(cx, plan, member)?.series(cx, plan, &target)?;
+            stack.require_base_of(cx, member)?;
             let mut result = LandResult::new(&tree, LandOutcome::UpToDate);
             let mut files = stack.tip.clone();
             for (draft, message) in series.drafts {
@@ -49,13 +50,14 @@ fn try_queue(cx: &Context, plan: &LandPlan, queue: &Queue) -> Result<Vec<LandRes
         results.push(match attempt() {
             Ok((result, _)) if result.commits.is_empty() => result,
             Ok((result, after)) => {
-                let checks = stack.checks_for(member, queue).into_iter().map(|it| it.plan.command);
+                let checks =
+                    stack.checks_for(member, queue).0.into_iter().map(|it| it.plan.command);
                 let result = LandResult {
                     outcome: LandOutcome::Planned,
                     checks: checks.collect(),
                     ..result
                 };
-                stack.add_check_of(member);
+                stack.add(member);
                 let before = std::mem::replace(&mut stack.tip, after.clone());
                 landed.push(Landed { tree, check: None, before, after });
                 result

@@ -22,7 +22,7 @@ pub(super) fn is_fixable(cx: &Context, tree: &TreeRecord, rejection: &Rejection)
         Rejection::Error(Error { code: Code::TreeBusy, .. }) => {
             cx.trees.open_conflicts(&tree.id)?.is_some()
         }
-        Rejection::Error(_) => false,
+        Rejection::BuildsOn(_) | Rejection::Error(_) => false,
     };
     Ok(is_in_the_work && has_agent(cx, tree)?)
 }

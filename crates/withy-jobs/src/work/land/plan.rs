@@ -99,7 +99,9 @@ pub(crate) fn plan_land(cx: &Context, request: &LandRequest) -> Result<LandPlan>
 
 fn validate(cx: &Context, request: &LandRequest) -> Result<()> {
     request.check.iter().try_for_each(CheckCommand::validate)?;
-    request.messages.iter().try_for_each(|text| validate_text(text, "message"))?;
+    for text in &request.messages {
+        validate_text(text, "commit message").map_err(|error| error.hint("describe the change"))?;
+    }
     let (messages, names) = (request.messages.len(), request.names.len());
     if messages > 1 && messages != names {
         return Err(Error::usage(
@@ -162,14 +164,16 @@ fn plan_queue(cx: &Context, trees: &[TreeRecord], request: &LandRequest) -> Resu
         let message = message_for(cx, &tree, job.as_ref().map(|job| job.convoy.as_str()), request);
         let (own, subdir) = job.map(|job| (job.spec.check, job.spec.subdir)).unwrap_or_default();
         let last = check_record(cx.store(), &tree.id)?.map(|record| record.run.plan);
-        let check = match (&given, own.or(last)) {
-            (Some(given), _) => Some(given.clone()),
-            (None, Some(plan)) => Some(LandCheck { plan, subdir }),
-            (None, None) => default_check(cx, &repository)?.map(at_root),
+        let in_subdir = |plan| LandCheck { plan, subdir: subdir.clone() };
+        let check = match given.clone().or(own.map(in_subdir)) {
+            None => default_check(cx, &repository)?.map(at_root).or(last.map(in_subdir)),
+            check => check,
         };
         let check = check.map(|it| LandCheck { plan: it.plan.within(request.check_timeout), ..it });
-        members.push(Member { tree: tree.id, message, check });
+        let builds_on = if request.anyway { None } else { cx.trees.builds_on(&tree)? };
+        members.push(Member { tree: tree.id, message, check, builds_on });
     }
+    put_below_first(&mut members);
     if members.iter().any(|member| member.check.is_some()) {
         calling_job(cx)?.iter().try_for_each(require_right_to_check)?;
         if trees.iter().any(|tree| !tree.no_setup) {
@@ -185,6 +189,16 @@ fn plan_queue(cx: &Context, trees: &[TreeRecord], request: &LandRequest) -> Resu
         ]));
     }
     Ok(Queue { target, members, is_unfenced })
+}
+
+/// Moves each member behind the one that it builds on.
+fn put_below_first(members: &mut Vec<Member>) {
+    let mut waiting = std::mem::take(members);
+    while !waiting.is_empty() {
+        let is_free =
+            |one: &Member| waiting.iter().all(|it| Some(&it.tree) != one.builds_on.as_ref());
+        members.push(waiting.remove(waiting.iter().position(is_free).unwrap_or(0)));
+    }
 }
 
 /// Returns the message that was given for the name that selects `tree`.

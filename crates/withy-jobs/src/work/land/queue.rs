@@ -8,7 +8,7 @@ use std::time::Duration;
 use withy_git::Oid;
 use withy_os::{Cancel, FileLock, LogFailure, Sharing};
 use withy_store::{Id, TreeRecord};
-use withy_trees::{BranchTip, Code, Error, ErrorKind, Home, LandRun, Result, Verb, hint};
+use withy_trees::{BranchTip, Code, Error, ErrorKind, Home, LandRun, Result};
 
 use super::attempt::{Built, Verdict};
 use super::rejection::{Landed, Rejection};
@@ -71,7 +71,7 @@ pub(super) fn land_all(run: &Run<'_>, queue: &Queue) {
             };
             let error = match error.code {
                 Code::Cancelled => Error::failed(Code::Cancelled, "the land was stopped")
-                    .hint(hint!["run ", Verb::Land.on(tree.handle()), " to go on"]),
+                    .hint("repeat it to go on"),
                 _ => error.clone(),
             };
             lander.end(LandResult::new(&tree, LandOutcome::LeftOut).left_out(error));
@@ -182,7 +182,7 @@ impl<'a> Lander<'a> {
         target: &mut BranchTip,
     ) -> Result<()> {
         let Candidate { member, tree, lease } = candidate;
-        let Built { series, commits, checks, stack } = built;
+        let Built { series, commits, checks, stack, .. } = built;
         let cx = self.cx;
         let mut result = LandResult::new(tree, LandOutcome::UpToDate);
         if !commits.is_empty() {
@@ -222,6 +222,13 @@ impl<'a> Lander<'a> {
     ) -> Result<Option<TreeRecord>> {
         let Self { cx, run, queue, .. } = *self;
         let tree = cx.trees.record(&member.tree)?;
+        // That tree came first, so it is still open only if it is being fixed.
+        if let Rejection::BuildsOn(below) = &rejection
+            && may_fix
+            && self.open.iter().take_while(|it| it.tree != tree.id).any(|it| it.tree == below.id)
+        {
+            return Ok(Some(tree));
+        }
         let is_fixable = fix::is_fixable(cx, &tree, &rejection)?;
         let fixes = self.fixes.entry(tree.id.clone()).or_default();
         let mut notes = Vec::new();
@@ -241,12 +248,17 @@ impl<'a> Lander<'a> {
                 blame::of_failure(cx, (run, queue), (member, &tree), landed, failed)
                     .map(Vec::from_iter)
             }
-            Rejection::Error(_) => Ok(Vec::new()),
+            Rejection::BuildsOn(_) | Rejection::Error(_) => Ok(Vec::new()),
         };
         let others = others.unwrap_or_else(|error| {
             notes.push(format!("it may clash with a tree before it: {error}"));
             Vec::new()
         });
+        if let (Rejection::Check(failed), []) = (&rejection, &others[..])
+            && blame::fails_on_target(cx, queue, &tree, &failed.failure.check).unwrap_or(false)
+        {
+            notes.push(format!("{} fails that check without it too", queue.target));
+        }
         let mut result = rejection.into_result(&tree, &others, is_fixable);
         result.notes.extend(notes);
         self.end(result);

@@ -14,6 +14,8 @@ pub(super) enum Rejection {
     /// It conflicts in these files.
     Conflict(Vec<Bytes>),
     Check(Box<FailedCheck>),
+    /// It was started from the work of this tree, which has not landed.
+    BuildsOn(Box<TreeRecord>),
     Error(Error),
 }
 
@@ -62,13 +64,19 @@ impl Rejection {
         let handle = tree.handle();
         let again = |by_hand: Hint| {
             if has_agent {
-                hint![Verb::Land.on(handle).with(Flag::Fix).value("1"), " has its agent fix that"]
+                hint!["add ", Flag::Fix.value("1"), " to have its agent fix that"]
             } else {
-                hint![by_hand, ", and land it again"]
+                hint![by_hand, ", then repeat this land"]
             }
         };
         let error = match self {
             Self::Error(error) => error,
+            Self::BuildsOn(below) => {
+                result.clashes_with.push(below.id.clone());
+                let message = format!("it builds on {}, which has not landed", below.name);
+                Error::failed(Code::OtherBase, message)
+                    .hint(hint!["land that too, or take just its own work with ", Flag::Anyway])
+            }
             Self::Conflict(paths) => {
                 let with = if others.is_empty() { target } else { &names };
                 let error = Error::failed(Code::Conflict, format!("it conflicts with {with} in"))

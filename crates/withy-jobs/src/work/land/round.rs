@@ -39,8 +39,7 @@ impl Round<'_> {
         let setting = Setting { run, queue, target, has_hooks: has_commit_hooks(cx, tree)? };
         let count = candidates.len();
         let guesses = Link::chain(source_git(cx, tree).tree_of(&target.commit)?, count);
-        let stacks =
-            Link::chain(Stack { tip: target.commit.clone(), checks: checks.into() }, count);
+        let stacks = Link::chain(Stack::new(target.commit.clone(), checks), count);
         let (senders, verdicts): (Vec<_>, Vec<_>) = (0..count).map(|_| mpsc::channel()).unzip();
         let inputs = candidates.iter().zip(guesses).zip(stacks).zip(senders);
         let cancel = &cx.caller.cancel.child();

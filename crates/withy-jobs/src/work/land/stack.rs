@@ -1,7 +1,7 @@
 //! Putting a tree's work on top of what comes before it.
 
 use withy_git::{Git, Head, Merge, Oid};
-use withy_store::{JobStatus, TreeRecord};
+use withy_store::{Id, JobStatus, TreeRecord};
 use withy_trees::{BranchTip, Code, Draft, Error, Flag, Lease, Result, Verb, Work, hint};
 
 use super::rejection::Rejection;
@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::model::{LandCheck, LandPlan, Member, Queue};
 use crate::state::check::current_check;
 use crate::state::lease::lease_without_survivors;
-use crate::work::message::commit_message;
+use crate::work::message::{Share, message_of_change};
 
 /// A tree in a queue, which nobody else can change meanwhile.
 pub(super) struct Candidate<'a> {
@@ -31,6 +31,8 @@ pub(super) struct Series {
 #[derive(Debug, Clone)]
 pub(super) struct Stack {
     pub(super) tip: Oid,
+    /// The trees that are in it since the round began.
+    pub(super) trees: Vec<Id>,
     pub(super) checks: Vec<LandCheck>,
 }
 
@@ -84,9 +86,12 @@ impl<'a> Candidate<'a> {
         } else {
             vec![Draft::whole(&work)]
         };
+        let share = if drafts.len() > 1 { Share::Uncommitted } else { Share::Whole };
         let with_message = |draft: Draft| {
-            let message = draft.message.clone().or(self.member.message.clone());
-            Ok((draft, message.map_or_else(|| commit_message(cx, &self.tree), Ok)?))
+            let given = draft.message.clone().or(self.member.message.clone());
+            let default = || message_of_change(cx, &self.tree, share, &draft.from, &draft.to);
+            let message = given.map_or_else(default, Ok)?;
+            Ok((draft, message))
         };
         let drafts = drafts.into_iter().filter(|draft| draft.from != draft.to).map(with_message);
         Ok(Series { drafts: drafts.collect::<Result<_>>()?, work })
@@ -101,8 +106,29 @@ impl Series {
 }
 
 impl Stack {
+    pub(super) fn new(tip: Oid, checks: &[LandCheck]) -> Self {
+        Self { tip, trees: Vec::new(), checks: checks.into() }
+    }
+
+    /// Rejects a member whose work was made on top of work that this lacks.
+    pub(super) fn require_base_of(&self, cx: &Context, member: &Member) -> Result<(), Rejection> {
+        let Some(id) = member.builds_on.as_ref().filter(|&id| !self.trees.contains(id)) else {
+            return Ok(());
+        };
+        let below = cx.trees.record(id)?;
+        if cx.trees.has_landing(&below)? || cx.trees.has_landed(&below)? {
+            return Ok(());
+        }
+        Err(Rejection::BuildsOn(below.into()))
+    }
+
+    pub(super) fn add(&mut self, member: &Member) {
+        self.trees.push(member.tree.clone());
+        self.add_check_of(member);
+    }
+
     /// Adds the check of `member`. From here on, each commit has to pass that too.
-    pub(super) fn add_check_of(&mut self, member: &Member) {
+    fn add_check_of(&mut self, member: &Member) {
         if let Some(check) = &member.check
             && self.checks.iter().all(|known| known.key() != check.key())
         {
@@ -110,15 +136,19 @@ impl Stack {
         }
     }
 
-    /// Returns the checks for a commit of `member` on top of this. Until a tree with a check of its
-    /// own has joined, those of the whole queue stand in.
-    pub(super) fn checks_for(&self, member: &Member, queue: &Queue) -> Vec<LandCheck> {
-        let mut with_it = self.clone();
-        with_it.add_check_of(member);
-        if with_it.checks.is_empty() {
-            queue.members.iter().for_each(|other| with_it.add_check_of(other));
-        }
-        with_it.checks
+    /// Returns the checks for a commit of `member` on top of this: those that it must pass, and those
+    /// of later members, which it must not break. If it has none of the first kind, all count as such.
+    pub(super) fn checks_for(
+        &self,
+        member: &Member,
+        queue: &Queue,
+    ) -> (Vec<LandCheck>, Vec<LandCheck>) {
+        let mut all = self.clone();
+        all.add_check_of(member);
+        let own = all.checks.len();
+        queue.members.iter().for_each(|other| all.add_check_of(other));
+        let later = if own == 0 { Vec::new() } else { all.checks.split_off(own) };
+        (all.checks, later)
     }
 }
 

@@ -7,17 +7,23 @@ use super::queue::lock_target;
 use super::stack::source_git;
 use crate::context::Context;
 use crate::model::{LandOutcome, LandResult, LandedCommit};
-use crate::state::authority::{reach, require_right_to_land};
+use crate::state::authority::{calling_job, reach, require_right_to_land};
 use crate::state::lease::lease_ended;
 
-/// Undoes the last run that has landed anything in the caller's repository, in all of its
-/// repositories. Outside a repository, that is the last run of all. If anything is built on a part
-/// of it, nothing is undone.
-pub(crate) fn undo_last(cx: &Context) -> Result<Vec<LandResult>> {
+/// Undoes the caller's last run that has landed `tree`, or else anything in the caller's repository,
+/// in all of its repositories. Outside a repository, that is their last run of all. If anything is
+/// built on a part of it, nothing is undone.
+pub(crate) fn undo_last(cx: &Context, tree: Option<&TreeRecord>) -> Result<Vec<LandResult>> {
     let store = cx.store();
-    let here = cx.source(None).ok().map(|source| source.repository.common_dir);
-    let land = store.last_land(here.as_deref())?.ok_or_else(|| {
-        let place = if here.is_some() { " in this repository" } else { "" };
+    let own_tree = calling_job(cx)?.map(|job| cx.trees.record(&job.id)).transpose()?;
+    let (repo, place) = match (tree, cx.source(None)) {
+        (Some(tree), _) => (None, format!(" for {}", tree.name)),
+        (None, Ok(here)) => (Some(here.repository.common_dir), " in this repository".into()),
+        (None, Err(_)) => (None, String::new()),
+    };
+    let by_job = own_tree.as_ref().map(|own| &*own.path);
+    let land = store.last_land(by_job, repo.as_deref(), tree.map(|tree| &tree.id))?;
+    let land = land.ok_or_else(|| {
         Error::failed(Code::NothingToUndo, format!("there is no land to undo{place}"))
     })?;
     let mut branches: Vec<Vec<TreeRecord>> = Vec::new();

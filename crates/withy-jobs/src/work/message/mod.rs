@@ -7,6 +7,7 @@
 mod block;
 mod fallback;
 
+use withy_git::{Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 use withy_trees::{Code, Destination, Error, Result, slug};
@@ -39,19 +40,62 @@ pub(crate) fn commit_message_for(
     tree: &TreeRecord,
     paths: &[Bytes],
 ) -> Result<String> {
-    let job = cx.job(&tree.id)?;
-    if let Some(message) = job.as_ref().and_then(|job| job.commit_message.clone())
+    if let Some(message) = agents_message(cx, tree)?
         && (paths.is_empty() || !cx.trees.summarize(tree, paths)?.is_part)
     {
         return Ok(message);
     }
     let work = cx.trees.summarize(tree, paths)?;
-    let prompt = job.map(|job| job.spec.order.text()).unwrap_or_default();
-    let has_prompt = work.messages.iter().any(|message| block::quotes(message, &prompt));
-    if work.messages.is_empty() || has_prompt {
-        return Ok(fallback::describe(&work.changes, &cx.trees.recent_subjects(tree)?));
+    combined_message(cx, tree, &work.messages)?
+        .map_or_else(|| describe(cx, tree, &work.changes), Ok)
+}
+
+/// Which of a tree's work one commit holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Share {
+    Whole,
+    /// What the tree's own commits leave, so their messages do not describe it.
+    Uncommitted,
+}
+
+/// Like [`commit_message`], for a commit that changes the commit or git tree `from` into `to`.
+pub(crate) fn message_of_change(
+    cx: &Context,
+    tree: &TreeRecord,
+    share: Share,
+    from: &Oid,
+    to: &Oid,
+) -> Result<String> {
+    let mut message = agents_message(cx, tree)?;
+    if message.is_none() && share == Share::Whole {
+        message = combined_message(cx, tree, &cx.trees.summarize(tree, &[])?.messages)?;
     }
-    Ok(fallback::combine(&work.messages))
+    let changes = || cx.trees.git().in_dir(&tree.source).changes(from, to);
+    message.map_or_else(|| describe(cx, tree, &changes()?), Ok)
+}
+
+/// Returns the message that the agent has written, unless work has landed under it already.
+fn agents_message(cx: &Context, tree: &TreeRecord) -> Result<Option<String>> {
+    let Some(message) = cx.job(&tree.id)?.and_then(|job| job.commit_message) else {
+        return Ok(None);
+    };
+    let is_used = cx.trees.landed_subjects(tree)?.iter().any(|used| used == split(&message).0);
+    Ok((!is_used).then_some(message))
+}
+
+/// Combines the messages of a tree's own commits, unless one quotes its task.
+fn combined_message(
+    cx: &Context,
+    tree: &TreeRecord,
+    messages: &[String],
+) -> Result<Option<String>> {
+    let prompt = cx.job(&tree.id)?.map(|job| job.spec.order.text()).unwrap_or_default();
+    let has_prompt = messages.iter().any(|message| block::quotes(message, &prompt));
+    Ok((!messages.is_empty() && !has_prompt).then(|| fallback::combine(messages)))
+}
+
+fn describe(cx: &Context, tree: &TreeRecord, changes: &[TreeChange]) -> Result<String> {
+    Ok(fallback::describe(changes, &cx.trees.recent_subjects(tree)?))
 }
 
 /// Splits `message` into its subject and its body.

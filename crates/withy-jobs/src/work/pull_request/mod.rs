@@ -126,8 +126,13 @@ fn propose(
     };
 
     let commits = if new.keep_commits { Split::OwnCommits } else { Split::Whole };
-    let proposed =
-        cx.trees.propose(lease, &to, commits, &mut committer(cx, tree, &message), &new.expected);
+    let proposed = cx.trees.propose(
+        lease,
+        &to,
+        commits,
+        &mut committer(cx, tree, Some(&message)),
+        &new.expected,
+    );
     let Some(proposal) = proposed? else { return Ok(None) };
     let open_or_update = || {
         let mut known = api.requests(&to.branch)?;

@@ -31,6 +31,7 @@ pub(crate) struct LandIntent {
     checkout: Option<Bytes>,
     /// The landing that this move takes back.
     undoes: Option<Id>,
+    reach: Reach,
 }
 
 impl Intent for LandIntent {
@@ -76,7 +77,7 @@ pub(super) fn move_branch(
     };
 
     let undoes = undone.map(|landing| landing.id.clone());
-    let intent = &LandIntent { plan, checkout: path.as_deref().map(Bytes::from), undoes };
+    let intent = &LandIntent { plan, checkout: path.as_deref().map(Bytes::from), undoes, reach };
     journal::begin(&cx.store, lease, intent)?;
     crash::point("land.intent");
     let git = git.uncancellable();
@@ -173,9 +174,10 @@ impl Move<'_> {
         let Some(undone) = &self.intent.undoes else {
             return journal::finish(&cx.store, lease, || {
                 let branch = branch_of(plan)?.to_string();
-                plan.land
-                    .iter()
-                    .try_for_each(|land| cx.store.add_to_land(land, record, &branch))?;
+                let by_job = (self.intent.reach == Reach::Source).then_some(&*record.source);
+                if let Some(land) = &plan.land {
+                    cx.store.add_to_land(land, record, &branch, by_job)?;
+                }
                 Ok(cx.store.add_landing(&plan.id, &record.id, plan)?)
             });
         };

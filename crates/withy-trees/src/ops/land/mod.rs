@@ -7,6 +7,7 @@ mod branch_move;
 mod checkout;
 mod undo;
 
+use serde::{Deserialize, Serialize};
 use withy_git::{Head, Oid};
 use withy_store::{Id, TreeRecord};
 
@@ -14,14 +15,15 @@ use super::landing::{
     CommitPlan, Plan, Step, Work, find_source, load_landings, release_unrecorded,
 };
 use crate::base::{Context, IoContext, Lease, Result};
-use crate::tree::{self, BranchTip};
+use crate::tree::{self, Base, BranchTip, InRepo, own_branch};
 use branch_move::move_branch;
 
 pub(crate) use branch_move::{LandIntent, recover};
 pub(crate) use undo::{require_undoable, undo_land};
 
 /// Where a branch may be moved.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reach {
     Anywhere,
     /// Only while the tree's source is on it. For a job, that source is its own tree.
@@ -49,6 +51,24 @@ pub(crate) fn target_tip(cx: &Context, record: &TreeRecord) -> Result<BranchTip>
         }),
         _ => tree::require_target(cx, record),
     }
+}
+
+/// Returns the tree whose own commits `record` was started from, unless its target has those.
+pub(crate) fn builds_on(cx: &Context, record: &TreeRecord) -> Result<Option<Id>> {
+    let git = cx.git.in_repo_of(record);
+    let start = Base::read(&git, &record.base)?.start;
+    if git.is_ancestor(&start, &target_tip(cx, record)?.commit)? {
+        return Ok(None);
+    }
+    let branches = git.refs_containing(&start)?;
+    for other in cx.store.trees()?.into_iter().filter(|it| it.repo == record.repo) {
+        if own_branch(&other).is_some_and(|name| branches.contains(&name.to_string()))
+            && !git.is_ancestor(&start, &other.base).unwrap_or(true)
+        {
+            return Ok(Some(other.id));
+        }
+    }
+    Ok(None)
 }
 
 /// Moves the branch from `target` to `commit`, which adds `work` to it, as a part of `run`.

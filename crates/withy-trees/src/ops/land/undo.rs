@@ -7,7 +7,7 @@ use super::LandRun;
 use super::branch_move::{branch_of, destination, move_branch};
 use crate::base::{Code, Context, Error, IoContext, Lease, Result};
 use crate::ops::apply::{base_without, require_movable_base};
-use crate::ops::landing::{CommitPlan, Landing, Plan, Step, load_landings};
+use crate::ops::landing::{CommitPlan, Landing, Plan, Step, find_source, load_landings};
 use crate::tree::{InRepo, own_branch};
 
 /// Refuses unless the landings of `trees` in the run `land` can all be undone. They are on one
@@ -20,6 +20,7 @@ pub(crate) fn require_undoable(cx: &Context, trees: &[TreeRecord], land: &Id) ->
     let (Some((record, last)), Some((_, first))) = (landings.first(), landings.last()) else {
         return Ok(());
     };
+    find_source(&cx.git, record)?;
     let git = cx.git.in_dir(&record.source);
     let git = if git.head()?.branch == last.head.branch { git } else { git.in_repo_of(record) };
     let reference = branch_of(last)?;

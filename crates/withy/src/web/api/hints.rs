@@ -83,10 +83,6 @@ fn request(action: &Action) -> Option<Request> {
             with(Method::POST, "/groups/{name}/remove", json!({ "paths": paths }))
         }
         (Verb::Hold, _) => post("/trees/{name}/hold"),
-        (Verb::Land, _) if has(Flag::Undo) => post("/land/undo"),
-        (Verb::Land, names) if has(Flag::Fix) => {
-            with(Method::POST, "/land", json!({ "names": names, "fix": 1 }))
-        }
         (Verb::Land, names) => with(Method::POST, "/land", json!({ "names": names })),
         (Verb::Logs, _) if has(Flag::Check) => {
             with(Method::GET, "/trees/{name}/output", json!({ "stream": "check" }))

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use withy_jobs::{CheckCommand, Code, Error, LandRequest, LandResult, Result};
 
-use super::{Api, Call, NoInput};
+use super::{Api, Call, launch};
 
 pub(super) fn add(api: &mut Api) {
     api.post("/land", "Land trees on their targets, each commit checked", land);
-    api.post("/land/undo", "Take the last land back", |call, _: NoInput| call.service.undo_land());
+    api.post("/land/undo", "Take a land back, with all of its trees", undo);
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -25,6 +25,8 @@ struct LandBody {
     /// The shell command that each commit must pass; by default the jobs' own.
     check: Option<String>,
     check_preset: Option<String>,
+    /// A duration, such as `10m`.
+    check_timeout: Option<String>,
     /// How many times a conflict or a failure may be sent back to a job's agent.
     fix: u32,
     keep_commits: bool,
@@ -40,6 +42,17 @@ struct LandBody {
     background: bool,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct UndoLandBody {
+    /// Any tree that it has landed.
+    name: String,
+}
+
+fn undo(call: &Call, UndoLandBody { name }: UndoLandBody) -> Result<Vec<LandResult>> {
+    call.service.undo_land(Some(&call.service.resolve(Some(&name))?))
+}
+
 fn land(call: &Call, body: LandBody) -> Result<Vec<LandResult>> {
     if body.names.is_empty() {
         return Err(Error::usage(Code::NoName, "`names` is empty").hint("name the trees to land"));
@@ -53,7 +66,7 @@ fn land(call: &Call, body: LandBody) -> Result<Vec<LandResult>> {
         agent: body.agent,
         onto: body.onto,
         check: body.check.map(CheckCommand::Line).or(body.check_preset.map(CheckCommand::Preset)),
-        check_timeout: None,
+        check_timeout: launch::duration(body.check_timeout)?,
         fixes: body.fix,
         keep_commits: body.keep_commits,
         messages: body.messages,

@@ -44,3 +44,15 @@ fn slow_an_agent_that_cannot_fix_it_is_left_out_after_its_tries() {
     assert_eq!(world.entry("job")["job"]["turns"].as_array().unwrap().len(), 3);
     assert_eq!(super::log(&world, "main"), "");
 }
+
+#[test]
+fn slow_a_message_is_used_once() {
+    let (world, _model) = World::with_agents();
+    add_test(&world);
+    let task = "RUN: touch login\nSAY: Done.{line}<commit-message>Add the login</commit-message>";
+    world.tell("run --agent claude --name job --allow shell", task).ok();
+    world.withy("land job --anyway").ok();
+    world.tell("send job", "RUN: echo more > README.md").ok();
+    world.withy("land job --anyway").ok();
+    assert_eq!(super::log(&world, "main").to_lowercase(), "add the login update readme.md");
+}

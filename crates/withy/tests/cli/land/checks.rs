@@ -137,3 +137,15 @@ fn no_pass_counts_that_rests_on_other_files_than_the_commits() {
     world.hook("pre-commit", "touch generated");
     world.changes_nothing("land sparse --check 'test -e generated'", 1).says("it fails");
 }
+
+#[test]
+fn a_weak_check_lets_nothing_break_what_a_later_job_needs() {
+    let world = world();
+    world.job("weak", "--check true", "echo missing > uses").ok();
+    world.job("strict", "--check ./test", "seq 9 > fine.txt").ok();
+    let run = world.withy("land weak strict --json").exits(1);
+    assert_eq!([run.column("/name"), run.column("/outcome")], ["strict weak", "landed left_out"]);
+    world
+        .changes_nothing("land weak --check pytets", 1)
+        .says("main fails that check without it too");
+}

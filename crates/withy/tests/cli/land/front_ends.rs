@@ -18,6 +18,7 @@ fn a_job_lands_only_its_own_jobs_and_only_on_its_own_branch() {
         withy land child --check ./test -m child; test -e child.txt; test -z \"$(git status --short)\"";
     world.job("parent", "", script).ok();
     assert_eq!([log(&world, "withy/parent"), log(&world, "main")], ["own child", ""]);
+    world.changes_nothing("land --undo", 1).says("no land to undo");
 }
 
 #[test]
@@ -28,14 +29,14 @@ fn mcp_and_the_api_land_and_undo() {
     let landed = client.call("land", json!({ "jobs": ["a", "b"], "check": "test ! -e b.txt" }));
     assert_eq!(landed["results"][1]["error"]["code"], "check-failed");
     assert_eq!(log(&world, "main"), "a");
-    client.call("undo_land", json!({}));
+    client.call("undo_land", json!({ "job": "a" }));
 
     let dashboard = world.dashboard();
     assert_eq!(dashboard.refuses("/land", json!({ "names": ["a"] })), "409 no-check");
     let landed = dashboard.post("/land", json!({ "names": ["b"], "check": "./test" }));
     assert_eq!(landed[0]["commits"][0]["commit"], world.sh("git rev-parse main"));
     assert_eq!(log(&world, "main"), "b");
-    dashboard.post("/land/undo", json!({}));
+    dashboard.post("/land/undo", json!({ "name": "b" }));
     assert_eq!(log(&world, "main"), "");
 }
 
@@ -59,7 +60,8 @@ fn a_job_cannot_reach_the_users_branch_by_switching_its_own_or_by_an_undo() {
     world.withy("land child --onto main --anyway -m child").ok();
     world.open_gate("undo");
     world.withy("wait parent").ok();
-    assert_eq!(world.read("said").matches("is not on main").count(), 2);
+    let said = world.read("said");
+    assert!(said.contains("is not on main") && said.contains("no land to undo"), "{said}");
     assert_eq!(log(&world, "main"), "child");
     world.sh("withy run --name lead -- withy run --name helper -- touch helper.txt");
     world.changes_nothing("land lead helper --anyway", 2).says("meant for the branch of lead");

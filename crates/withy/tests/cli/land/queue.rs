@@ -34,10 +34,10 @@ fn clashes_are_left_out_and_named_and_the_others_land() {
       COMMIT readme
     Left out caller: together with rename, it fails `./test`: it exited with 1
       │ old is undefined
-    hint: fix that after `withy sync caller`, and land it again
+    hint: fix that after `withy sync caller`, then repeat this land
     Left out rival: it conflicts with readme in
         README.md
-    hint: resolve that after `withy sync rival --by-hand`, and land it again
+    hint: resolve that after `withy sync rival --by-hand`, then repeat this land
     --- stderr
     withy: landed 3 of 5, without caller, rival; `withy land --undo` takes that back
     ");
@@ -175,4 +175,16 @@ fn a_tree_that_is_named_twice_or_gets_another_target_stays_with_its_first_land()
     again.finish().ok().says("a has nothing that main lacks");
     world.withy("wait b c").exits(1).says("its target is dev by now");
     assert_eq!([log(&world, "main"), log(&world, "dev")], ["a c", ""]);
+}
+
+#[test]
+fn a_job_that_was_started_from_another_lands_after_that_or_not_at_all() {
+    let world = world();
+    world.job("below", "", "seq 9 > one").ok();
+    world.job("above", "--base withy/below", "sed -i s/5/five/ one").ok();
+    world.job("beside", "--base withy/below", "touch uses-one").ok();
+    let run = world.changes_nothing("land above beside below --check 'test ! -e one' --json", 1);
+    assert_eq!(run.column("/error/code"), "check-failed other-base other-base");
+    world.withy("land above beside below --check true").ok();
+    assert_eq!(log(&world, "main").to_lowercase(), "add one add uses-one update one");
 }
