@@ -1,15 +1,15 @@
 //! [`Trees`], the interface of this crate. Each method forwards to a function of a lower layer,
 //! whose comment has the details.
 //!
-//! This file has leases and inspection; `create`, `work`, `review`, `commits` and `cleanup` follow a
-//! tree's life.
+//! This file has leases and inspection; `create`, `work`, `commits` and `cleanup` follow a tree's
+//! life.
 
 mod cleanup;
 mod commits;
 mod create;
-mod review;
 mod work;
 
+use rayon::prelude::*;
 use withy_git::{FileStat, Git, Oid, Repository};
 use withy_os::LogFailure;
 use withy_os::raw::Bytes;
@@ -25,6 +25,7 @@ use crate::maintain::{self, leases};
 use crate::ops::describe::{self, WorkSummary};
 use crate::ops::kind::{Operations, operations};
 use crate::ops::landed;
+use crate::ops::review::{self, Elsewhere, Span, TurnContent};
 use crate::ops::visit::{self, Visit};
 use crate::snapshot::Links;
 use crate::tree;
@@ -122,6 +123,38 @@ impl Trees {
     /// Captures a tree for review.
     pub fn diff(&self, record: &TreeRecord) -> Result<Diff> {
         operations(record).diff(&self.cx.home, &self.cx.git, record)
+    }
+
+    /// Returns what a tree has changed in `span`, even if it has been removed.
+    pub fn review(&self, tree: &TreeRecord, span: &Span, elsewhere: Elsewhere<'_>) -> Result<Diff> {
+        review::review(&self.cx, tree, span, elsewhere)
+    }
+
+    /// Leaves the files out of a tree's `diff` that `paths` do not select.
+    pub fn narrow(&self, tree: &TreeRecord, diff: &mut Diff, paths: &[Bytes]) -> Result<()> {
+        diff.narrow(&self.cx.home, tree, paths)
+    }
+
+    /// Returns the size of the work that each of `trees` had when it was removed, if it was.
+    pub fn stats_of_removed(&self, trees: &[TreeRecord]) -> Vec<Option<Vec<FileStat>>> {
+        let (home, git) = (&self.cx.home, &self.cx.git);
+        let stat = |tree| review::stat_of_removed(home, git, tree);
+        if trees.iter().filter(|tree| tree.state.is_gone()).count() < 2 {
+            return trees.iter().map(stat).collect();
+        }
+        trees.par_iter().map(stat).collect()
+    }
+
+    /// Records the content with which the turn `number` starts. A turn goes ahead without that.
+    pub fn record_turn_start(&self, tree: &TreeRecord, number: u32, content: TurnContent<'_>) {
+        review::record_turn_start(&self.cx, tree, number, content)
+            .or_warn("cannot record the start of a turn");
+    }
+
+    /// Records the content with which the turn `number` has ended.
+    pub fn record_turn_end(&self, tree: &TreeRecord, number: u32, content: TurnContent<'_>) {
+        review::record_turn_end(&self.cx, tree, number, content)
+            .or_warn("cannot record the end of a turn");
     }
 
     pub fn quick_stat(&self, record: &TreeRecord) -> Result<Vec<FileStat>> {

@@ -52,7 +52,7 @@ fn an_agent_is_told_to_ask_for_what_it_has_no_tool_for() {
     let world = World::new();
     world.tree("gone", "");
     world.withy("rm gone").ok();
-    let answer = McpClient::new(&world).call("diff", json!({ "job": "gone" }));
+    let answer = McpClient::new(&world).call("apply", json!({ "job": "gone" }));
     assert_eq!(
         hint_of(&answer),
         "run `withy restore gone` (ask the user to run this) to bring it back"

@@ -24,7 +24,7 @@ fn every_tool_has_a_description_a_schema_and_annotations() {
     assert_eq!(
         names(|tool| tool["inputSchema"]["type"] == "object"
             && tool["description"].as_str().unwrap().len() > 20),
-        "ask spawn message status wait stop list_approvals answer_approval answer_question diff apply sync hold discard"
+        "ask spawn message status wait stop list_approvals answer_approval answer_question diff apply sync hold discard land undo_land"
     );
     assert_eq!(
         names(|tool| tool["annotations"]["readOnlyHint"] == true),
@@ -32,11 +32,11 @@ fn every_tool_has_a_description_a_schema_and_annotations() {
     );
     assert_eq!(
         names(|tool| tool["annotations"]["destructiveHint"] == true),
-        "ask spawn message answer_approval answer_question apply sync discard"
+        "ask spawn message answer_approval answer_question apply sync discard land undo_land"
     );
     assert_eq!(
         names(|tool| tool["annotations"]["openWorldHint"] == true),
-        "ask spawn message answer_approval answer_question sync discard"
+        "ask spawn message answer_approval answer_question sync discard land"
     );
     assert!(
         tools[0]["description"].as_str().unwrap().contains("wait")

@@ -33,8 +33,7 @@ fn merge_keeps_the_history_and_includes_uncommitted_work() {
         world.sh("git log --first-parent --format=%s"),
         "add new and update src/lib.txt\nmoved\nbase"
     );
-    let subject = world.sh("git log -1 --format=%s");
-    assert_eq!(world.sh("git log --format=%s HEAD^2"), format!("{subject}\nstep\nbase"));
+    assert_eq!(world.sh("git log --format=%s HEAD^2"), "add new\nstep\nbase");
     assert_eq!(world.sh("git show HEAD:new HEAD:README.md; git status --short"), "new\nmoved");
 }
 
