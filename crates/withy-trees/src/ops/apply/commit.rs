@@ -20,20 +20,20 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) fn make(
     home: &Home,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     plan: &Plan,
     commit: &CommitPlan,
     message: &str,
 ) -> Result<()> {
     let scratch = home.scratch()?;
-    let git = target.checkout().with_index_copy(&scratch.join("index"))?;
+    let git = locked.checkout().with_index_copy(&scratch.join("index"))?;
     git.reset_index(&commit.tree)?;
     // Git treats a missing index as empty, so keep this one while any hook's process is alive.
     let git = git.holding(&scratch.lock_for_children()?);
-    let made = run_hooks_and_commit(home, record, target, &git, plan, commit, message);
+    let made = run_hooks_and_commit(home, record, locked, &git, plan, commit, message);
     drop(git);
     made.map_err(|error| {
-        let is_interrupted = target.git.cancel().check().is_err();
+        let is_interrupted = locked.git.cancel().check().is_err();
         let error = error.with_code(Code::Commit);
         if is_interrupted && !await_hooks(&scratch) {
             error.note("A process that a hook has started is still running.")
@@ -47,7 +47,7 @@ pub(super) fn make(
 fn run_hooks_and_commit(
     home: &Home,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     git: &Git,
     plan: &Plan,
     commit: &CommitPlan,
@@ -56,18 +56,18 @@ fn run_hooks_and_commit(
     let head = plan.head_commit()?;
     let merged = commit.merges.as_ref();
     let action = action(plan);
-    let open = git.begin_commit(target.git_data.git_dir(), head, merged, &action)?;
+    let open = git.begin_commit(locked.git_data.git_dir(), head, merged, &action)?;
     // The last commit of a merge's side has just passed with its files.
     let has_passed = merged.map(|tip| git.tree_of(tip)).transpose()?.as_ref() == Some(&commit.tree);
     let files = if !has_passed && git.commit_hooks()?.present.contains(&CommitHook::PreCommit) {
-        PreCommit { home, target, git, plan }.pass(&commit.tree, || open.run_pre_commit())?
+        PreCommit { home, locked, git, plan }.pass(&commit.tree, || open.run_pre_commit())?
     } else {
         git.write_tree()?
     };
     if merged.is_none() && files == git.tree_of(head)? {
         return Err(Error::failed(Code::Commit, "the hooks have left nothing to commit"));
     }
-    record_hook_edits(&target.git, record, &commit.tree, &files)?;
+    record_hook_edits(&locked.git, record, &commit.tree, &files)?;
     Ok(open.finish(&files, message)?)
 }
 

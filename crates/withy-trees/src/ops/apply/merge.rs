@@ -28,7 +28,7 @@ pub(crate) struct SourceState {
 /// The inputs of one landing.
 pub(crate) struct Merger<'a> {
     pub(super) history: &'a History<'a>,
-    pub(super) target: &'a LockedCheckout,
+    pub(super) locked: &'a LockedCheckout,
     pub(super) work: &'a Diff,
     /// The only files to apply, if not all.
     pub(super) only: Option<&'a Selection>,
@@ -41,10 +41,10 @@ pub(super) type Planned = (Plan, Vec<TreeChange>);
 pub(crate) fn source_state(
     home: &Home,
     base: &Base,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     earlier: &[Plan],
 ) -> Result<SourceState> {
-    let inspection = target.checkout().inspect(home)?;
+    let inspection = locked.checkout().inspect(home)?;
     let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
     if !unmerged.is_empty() {
         return Err(Error::refused(Code::SourceBusy, "the source has unresolved conflicts")
@@ -54,9 +54,9 @@ pub(crate) fn source_state(
     let index = inspection.git.write_tree()?;
     inspection.stage(&inspection.git, |_| false)?;
     let mut brought = Vec::new();
-    let carried = carried_files(base, &target.git)?;
+    let carried = carried_files(base, &locked.git)?;
     for path in earlier.iter().flat_map(|plan| &plan.paths.files).chain(&carried) {
-        if file_at(&target.dir, path).at("read", path.as_path())?.is_some() {
+        if file_at(&locked.dir, path).at("read", path.as_path())?.is_some() {
             brought.push(&path[..]);
         }
     }
@@ -104,7 +104,7 @@ impl Merger<'_> {
             head: source.head.clone(),
             working: Step { before: source.working.clone(), after: working },
             index: Step { before: source.index.clone(), after: index },
-            paths: obstacles::check(record, WriteTo::Source, &self.target.dir, &changes)?,
+            paths: obstacles::check(record, WriteTo::Source, &self.locked.dir, &changes)?,
             commit,
             land: None,
         };
@@ -260,6 +260,6 @@ impl Merger<'_> {
     }
 
     fn git(&self) -> &Git {
-        &self.target.git
+        &self.locked.git
     }
 }

@@ -53,28 +53,28 @@ pub(crate) fn apply_tree(
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let record = &owned.record;
     let not_applied = |error: Error| error.during(format_args!("{} was not applied", record.name));
-    let target = lock_source_checkout(cx, lease, record).map_err(not_applied)?;
+    let locked = lock_source_checkout(cx, lease, record).map_err(not_applied)?;
     let (plan, notes) =
-        prepare_plan(cx, &owned, &target, mode, paths, expected).map_err(not_applied)?;
+        prepare_plan(cx, &owned, &locked, mode, paths, expected).map_err(not_applied)?;
     let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
 
     journal::begin(&cx.store, lease, &ApplyIntent(plan.clone()))?;
     crash::point("apply.intent");
     let mut skipped = Skipped::default();
-    let swap = swap_for(&cx.home, record, &plan, &target);
+    let swap = swap_for(&cx.home, record, &plan, &locked);
     let attempt = swap.switch_to(Side::After).and_then(|left_alone| {
         skipped = left_alone;
-        confirm_and_commit(&cx.home, record, &target, &plan, mode)
+        confirm_and_commit(&cx.home, record, &locked, &plan, mode)
     });
     // A commit counts even if git was stopped afterwards, in a later hook.
-    match (attempt, find_commit(&target, &plan)?) {
+    match (attempt, find_commit(&locked, &plan)?) {
         (Err(error), None) => {
-            let error = roll_back_after(cx, lease, record, &target, &plan, skipped, error);
+            let error = roll_back_after(cx, lease, record, &locked, &plan, skipped, error);
             return Err(not_applied(error));
         }
-        (_, commit) => record_landing(cx, lease, record, &target, &mut plan, commit)?,
+        (_, commit) => record_landing(cx, lease, record, &locked, &mut plan, commit)?,
     }
-    Ok(Applied { landing: Some(plan.landing(&target.git.uncancellable())?), notes })
+    Ok(Applied { landing: Some(plan.landing(&locked.git.uncancellable())?), notes })
 }
 
 /// Plans the apply, and saves everything needed to carry it out or undo it.
@@ -82,25 +82,25 @@ pub(crate) fn apply_tree(
 fn prepare_plan(
     cx: &Context,
     owned: &Owned,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     mode: &LandingMode,
     paths: &[Bytes],
     expected: &Expected,
 ) -> Result<(Option<Plan>, Vec<String>)> {
     let record = &owned.record;
-    target.ensure_no_git_operation()?;
+    locked.ensure_no_git_operation()?;
     if *mode != LandingMode::Uncommitted {
-        target.require_unlocked_index()?;
+        locked.require_unlocked_index()?;
     }
-    let earlier = load_landings(cx, &target.git, record)?;
-    release_unrecorded(&cx.home, &target.git, record, &earlier)?;
-    let mut work = finished_work(cx, owned, &target.git, expected)?;
+    let earlier = load_landings(cx, &locked.git, record)?;
+    release_unrecorded(&cx.home, &locked.git, record, &earlier)?;
+    let mut work = finished_work(cx, owned, &locked.git, expected)?;
     let only = if paths.is_empty() { None } else { Some(Selection::new(paths, &work.files()?)) };
-    let base = Base::read(&target.git, &record.base)?;
-    let source = source_state(&cx.home, &base, target, &earlier)?;
+    let base = Base::read(&locked.git, &record.base)?;
+    let source = source_state(&cx.home, &base, locked, &earlier)?;
     let history = History {
         home: &cx.home,
-        git: &target.git,
+        git: &locked.git,
         record,
         base,
         tip: work.head.as_ref(),
@@ -112,21 +112,21 @@ fn prepare_plan(
         let origin = history.origin(source.head.commit.as_ref().ok_or_else(no_commits)?)?;
         let landed = history.landed(&origin, Layer::Working(&source.working))?;
         let is_left_out = |path: &_| work.too_large.contains(path);
-        work.result = take_files(&cx.home, &target.git, &work.result, &landed, is_left_out)?;
+        work.result = take_files(&cx.home, &locked.git, &work.result, &landed, is_left_out)?;
     }
     let merger =
-        Merger { history: &history, target, work: &work, only: only.as_ref(), source: &source };
+        Merger { history: &history, locked, work: &work, only: only.as_ref(), source: &source };
     let (planned, withheld) = merger.plan(mode)?;
     let notes = work.notes.iter().cloned().chain(withheld);
     let Some((plan, changes)) = planned else { return Ok((None, notes.collect())) };
 
-    let kept = save_both_sides(&cx.home, record, target, &plan, &changes).and_then(|note| {
+    let kept = save_both_sides(&cx.home, record, locked, &plan, &changes).and_then(|note| {
         // The copies must be of the same files that were merged.
-        let is_same = source_state(&cx.home, &history.base, target, &earlier)? == source;
+        let is_same = source_state(&cx.home, &history.base, locked, &earlier)? == source;
         is_same.then_some(note).ok_or_else(changed_meanwhile)
     });
     if kept.is_err() {
-        release_landing(&cx.home, &target.git, record, &plan.id)?;
+        release_landing(&cx.home, &locked.git, record, &plan.id)?;
     }
     kept.map(|note| (Some(plan), notes.chain(note).collect()))
 }
@@ -134,13 +134,13 @@ fn prepare_plan(
 fn confirm_and_commit(
     home: &Home,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     plan: &Plan,
     mode: &LandingMode,
 ) -> Result<()> {
     crash::point("apply.switched");
-    let swap = swap_for(home, record, plan, target);
-    if !swap.differing_from(Side::After)?.is_empty() || target.git.head()? != plan.head {
+    let swap = swap_for(home, record, plan, locked);
+    if !swap.differing_from(Side::After)?.is_empty() || locked.git.head()? != plan.head {
         return Err(changed_meanwhile());
     }
     let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message, _)) =
@@ -148,7 +148,7 @@ fn confirm_and_commit(
     else {
         return Ok(());
     };
-    commit::make(home, record, target, plan, commit, message)?;
+    commit::make(home, record, locked, plan, commit, message)?;
     crash::point("apply.committed");
     Ok(())
 }
@@ -158,19 +158,19 @@ fn record_landing(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     plan: &mut Plan,
     made: Option<Oid>,
 ) -> Result<()> {
-    let git = target.git.uncancellable();
-    abandon_merge(target, plan)?;
+    let git = locked.git.uncancellable();
+    abandon_merge(locked, plan)?;
     // A hook may have run `git gc`.
     objects::restore(&cx.home, &git, record, slice::from_ref(plan))?;
     if made.is_none() {
         plan.commit = None;
     }
     if let (Some(commit), Some(made)) = (&plan.commit, &made) {
-        save_hook_edits(&cx.home, record, target, plan, &commit.tree, made)
+        save_hook_edits(&cx.home, record, locked, plan, &commit.tree, made)
             .or_warn("cannot save the hooks' edits for an undo");
     }
     if let (Some(commit), Some(made)) = (&mut plan.commit, made) {
@@ -184,7 +184,7 @@ fn record_landing(
             plan.index.after = index;
             objects::keep(&cx.home, &git, record, plan)?;
         }
-        target.move_index(&plan.index.before, &plan.index.after).map_err(|error| {
+        locked.move_index(&plan.index.before, &plan.index.after).map_err(|error| {
             error
                 .during("the commit was made, but the source's index is not up to date")
                 .hint("any later withy command will finish this")
@@ -202,12 +202,12 @@ fn roll_back_after(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     plan: &Plan,
     mut skipped: Skipped,
     mut error: Error,
 ) -> Error {
-    let swap = swap_for(&cx.home, record, plan, target);
+    let swap = swap_for(&cx.home, record, plan, locked);
     let aside = cx.home.data(&record.id).join("set-aside").join(plan.id.as_str());
     let is_commit_failure = matches!(error.code, Code::Commit);
     let put_back = || -> Result<Skipped> {
@@ -216,7 +216,7 @@ fn roll_back_after(
         if !edited.is_empty() {
             skipped = swap.set_aside(&edited, &aside)?;
         }
-        Ok(roll_back(cx, lease, record, target, plan)?.after(skipped))
+        Ok(roll_back(cx, lease, record, locked, plan)?.after(skipped))
     };
     let left = put_back();
     if aside.exists() {
@@ -240,14 +240,14 @@ fn roll_back(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     plan: &Plan,
 ) -> Result<Skipped> {
-    abandon_merge(target, plan)?;
-    let left = swap_for(&cx.home, record, plan, target).switch_to(Side::Before)?;
+    abandon_merge(locked, plan)?;
+    let left = swap_for(&cx.home, record, plan, locked).switch_to(Side::Before)?;
     crash::point("apply.rolled-back");
     journal::finish(&cx.store, lease, || Ok(()))?;
-    release_landing(&cx.home, &target.git, record, &plan.id).map(|()| left)
+    release_landing(&cx.home, &locked.git, record, &plan.id).map(|()| left)
 }
 
 pub(crate) fn recover(
@@ -256,17 +256,17 @@ pub(crate) fn recover(
     record: &TreeRecord,
     mut plan: Plan,
 ) -> Result<()> {
-    let target = lock_source_checkout(cx, lease, record)?;
-    let commit = find_commit(&target, &plan)?;
-    let swap = swap_for(&cx.home, record, &plan, &target);
+    let locked = lock_source_checkout(cx, lease, record)?;
+    let commit = find_commit(&locked, &plan)?;
+    let swap = swap_for(&cx.home, record, &plan, &locked);
     swap.recover()?.record(&cx.store, &record.id, "an apply was interrupted")?;
     let has_arrived = swap.differing_from(Side::After)?.is_empty();
     // If HEAD has moved, the user has built on the files as they are.
-    let stays = has_arrived && (plan.commit.is_none() || target.git.head()? != plan.head);
+    let stays = has_arrived && (plan.commit.is_none() || locked.git.head()? != plan.head);
     if commit.is_some() || stays {
-        record_landing(cx, lease, record, &target, &mut plan, commit)
+        record_landing(cx, lease, record, &locked, &mut plan, commit)
     } else {
-        let left = roll_back(cx, lease, record, &target, &plan)?;
+        let left = roll_back(cx, lease, record, &locked, &plan)?;
         left.record(&cx.store, &record.id, "an apply was interrupted and rolled back")
     }
 }
@@ -277,9 +277,9 @@ fn changed_meanwhile() -> Error {
 
 /// Returns the commit that `plan` made, if it made one and HEAD is still there. A hook may have
 /// amended it, or added a commit of its own.
-fn find_commit(target: &LockedCheckout, plan: &Plan) -> Result<Option<Oid>> {
+fn find_commit(locked: &LockedCheckout, plan: &Plan) -> Result<Option<Oid>> {
     let Some(CommitPlan { tree, .. }) = &plan.commit else { return Ok(None) };
-    let git = target.git.uncancellable();
+    let git = locked.git.uncancellable();
     let Some(head) = git.resolve_commit("HEAD")? else { return Ok(None) };
     let old = plan.head_commit()?;
     if head == *old || !git.is_ancestor(old, &head)? {
@@ -292,7 +292,7 @@ fn find_commit(target: &LockedCheckout, plan: &Plan) -> Result<Option<Oid>> {
     Ok(is_ours.then_some(head))
 }
 
-fn abandon_merge(target: &LockedCheckout, plan: &Plan) -> Result<()> {
+fn abandon_merge(locked: &LockedCheckout, plan: &Plan) -> Result<()> {
     let Some(tip) = plan.merged_tip() else { return Ok(()) };
-    target.git_data.abandon_merge(tip)
+    locked.git_data.abandon_merge(tip)
 }

@@ -16,7 +16,7 @@ use crate::ops::swap::file_at;
 /// The pre-commit hook of one apply.
 pub(super) struct PreCommit<'a> {
     pub(super) home: &'a Home,
-    pub(super) target: &'a LockedCheckout,
+    pub(super) locked: &'a LockedCheckout,
     /// With the index of the commit.
     pub(super) git: &'a Git,
     pub(super) plan: &'a Plan,
@@ -67,7 +67,7 @@ impl PreCommit<'_> {
     fn with_edits(&self, working: &Oid, staged: &Oid) -> Result<Oid> {
         let mut paths = Vec::new();
         for change in self.git.changes(self.plan.head_commit()?, staged)? {
-            let file = file_at(&self.target.dir, &change.path).at("read", change.path.as_path())?;
+            let file = file_at(&self.locked.dir, &change.path).at("read", change.path.as_path())?;
             paths.extend(file.and(change.after).map(|_| change.path));
         }
         let scratch = self.home.scratch()?;

@@ -36,12 +36,12 @@ pub(crate) fn undo_apply(cx: &Context, lease: &Lease) -> Result<Landing> {
     })?;
     let not_undone =
         |error: Error| error.during(format_args!("the apply of {name} was not undone"));
-    let target = lock_source_checkout(cx, lease, &record).map_err(not_undone)?;
-    check_undo(cx, &record, &target, &plan).map_err(not_undone)?;
-    let mut landing = plan.landing(&target.git)?;
+    let locked = lock_source_checkout(cx, lease, &record).map_err(not_undone)?;
+    check_undo(cx, &record, &locked, &plan).map_err(not_undone)?;
+    let mut landing = plan.landing(&locked.git)?;
     journal::begin(&cx.store, lease, &UndoIntent(plan.clone()))?;
     crash::point("undo.intent");
-    let skipped = carry_out_undo(cx, lease, &record, &target, &plan).map_err(|error| {
+    let skipped = carry_out_undo(cx, lease, &record, &locked, &plan).map_err(|error| {
         error
             .with_kind(ErrorKind::Failed)
             .during(format_args!("the apply of {name} is undone only in part"))
@@ -54,14 +54,14 @@ pub(crate) fn undo_apply(cx: &Context, lease: &Lease) -> Result<Landing> {
 fn check_undo(
     cx: &Context,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     plan: &Plan,
 ) -> Result<()> {
-    target.ensure_no_git_operation()?;
-    let git = &target.git;
+    locked.ensure_no_git_operation()?;
+    let git = &locked.git;
     objects::restore(&cx.home, git, record, slice::from_ref(plan))?;
     if let Some(commit) = plan.made_commit() {
-        target.require_unlocked_index()?;
+        locked.require_unlocked_index()?;
         let head = git.head()?;
         if head.branch != plan.head.branch || head.commit.as_ref() != Some(commit) {
             let mainline = if plan.merged_tip().is_some() { "-m 1 " } else { "" };
@@ -76,7 +76,7 @@ fn check_undo(
         }
     }
 
-    let swap = swap_for(&cx.home, record, plan, target);
+    let swap = swap_for(&cx.home, record, plan, locked);
     // The work may have been committed on that branch, so the landing must not be forgotten
     // here.
     if let Some(branch) = &plan.head.branch
@@ -90,7 +90,7 @@ fn check_undo(
     let mut changed: BTreeSet<&Bytes> = swap.edited()?.into_iter().collect();
     // If a file was staged or committed since, reverting it would leave the change in git.
     let scratch = cx.home.scratch()?;
-    let index = target.checkout().with_index_copy(&scratch.join("index"))?.write_tree()?;
+    let index = locked.checkout().with_index_copy(&scratch.join("index"))?.write_tree()?;
     let since = git.changes(&plan.index.after, &index)?;
     let with_commit = git.changes(&plan.index.before, &plan.index.after)?;
     let landed: HashSet<_> =
@@ -105,7 +105,7 @@ fn check_undo(
         .hint("revert the changes by hand"));
     }
 
-    let present = |path: &Bytes| file_at(&target.dir, path).at("read", path.as_path());
+    let present = |path: &Bytes| file_at(&locked.dir, path).at("read", path.as_path());
     let mut due = Vec::new();
     for change in git.changes(&plan.working.after, &plan.working.before)? {
         // A file that the user has already reverted is no obstacle.
@@ -113,7 +113,7 @@ fn check_undo(
             due.push(change);
         }
     }
-    obstacles::check(record, WriteTo::Source, &target.dir, &due).map(drop)
+    obstacles::check(record, WriteTo::Source, &locked.dir, &due).map(drop)
 }
 
 pub(crate) fn require_movable_base(store: &Store, record: &TreeRecord) -> Result<()> {
@@ -143,11 +143,11 @@ fn carry_out_undo(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
-    target: &LockedCheckout,
+    locked: &LockedCheckout,
     plan: &Plan,
 ) -> Result<Skipped> {
-    let git = target.git.uncancellable();
-    let swap = swap_for(&cx.home, record, plan, target);
+    let git = locked.git.uncancellable();
+    let swap = swap_for(&cx.home, record, plan, locked);
     objects::restore(&cx.home, &git, record, slice::from_ref(plan))?;
     if let Some(commit) = plan.made_commit() {
         let head = git.head()?;
@@ -159,7 +159,7 @@ fn carry_out_undo(
             return journal::finish(&cx.store, lease, || Ok(())).map(|()| skipped);
         }
         crash::point("undo.head");
-        target.move_index(&plan.index.after, &plan.index.before)?;
+        locked.move_index(&plan.index.after, &plan.index.before)?;
         crash::point("undo.index");
     }
     let skipped = swap.switch_to(Side::Before)?;
