@@ -16,6 +16,8 @@ pub struct Inherited {
     pub settings: Value,
     /// Whether `settings` include those in the user's arguments, and so must come after them.
     pub has_users_settings: bool,
+    /// Whether the user's arguments add to the system prompt, which only one argument can.
+    pub has_users_prompt: bool,
     /// MCP servers by their names, for Claude Code and Copilot.
     pub mcp_servers: Map<String, Value>,
     /// Directories to add to the agent's workspace. Those two load skills and agents from them, and

@@ -171,9 +171,11 @@ impl Task {
             .then(|| format!("<instructions for=\"this turn\">\n{text}\n</instructions>"))
     }
 
-    /// The instructions for a continued conversation, whose system prompt cannot change.
-    pub(crate) fn resumed_instructions(&self) -> Option<String> {
-        if self.session.is_some() { self.inline_instructions() } else { None }
+    /// The instructions, if the system prompt cannot take them: that of a continued conversation
+    /// cannot change, and the user's own must not be displaced.
+    pub(crate) fn late_instructions(&self) -> Option<String> {
+        let is_taken = self.session.is_some() || self.inherited.has_users_prompt;
+        if is_taken { self.inline_instructions() } else { None }
     }
 
     /// The directories outside the tree that the agent's own sandbox must leave writable.

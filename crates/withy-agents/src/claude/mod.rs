@@ -99,7 +99,7 @@ impl Claude {
 
     fn send_task(&mut self, progress: &mut Progress) {
         let attached = self.task.attachments.iter().map(attachment_block);
-        let reminder = self.task.resumed_instructions().map(|text| text_block(&text));
+        let reminder = self.task.late_instructions().map(|text| text_block(&text));
         let content = reminder.into_iter().chain(attached).chain([text_block(&self.task.text)]);
         progress.send(user_message(content.collect()));
         self.task_sent = true;

@@ -74,7 +74,7 @@ pub(super) fn launch(task: &Task) -> Launch {
     if let Some(model) = &task.model {
         args.push(format!("--model={model}").into());
     }
-    if !task.instructions.is_empty() {
+    if !task.instructions.is_empty() && !task.inherited.has_users_prompt {
         args.push(format!("--append-system-prompt={}", task.instructions).into());
     }
     let switches = [

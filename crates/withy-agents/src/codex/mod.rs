@@ -210,7 +210,7 @@ impl Codex {
                 json!({ "type": "localImage", "path": each.path.to_string_lossy() })
             }
         });
-        let reminder = self.task.resumed_instructions().map(|text| text_input(&text));
+        let reminder = self.task.late_instructions().map(|text| text_input(&text));
         reminder.into_iter().chain(attached).chain([text_input(&self.task.text)]).collect()
     }
 

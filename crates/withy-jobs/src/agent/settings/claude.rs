@@ -23,7 +23,9 @@ pub(super) fn inherit(search: &Search<'_>, args: &[String]) -> Result<Inherited>
         !["--bare", "--restricted", "--safe-mode"].into_iter().any(has_flag)
             && option(args, "--setting-sources").is_none_or(|list| list.contains(source))
     };
-    let mut inherited = Inherited::default();
+    let prompts = ["--append-system-prompt", "--append-system-prompt-file"];
+    let has_users_prompt = prompts.iter().any(|name| option(args, name).is_some());
+    let mut inherited = Inherited { has_users_prompt, ..Inherited::default() };
     if let Some(main) = search.hidden_main() {
         let project = project_entry(search, main);
         inherited.settings = disabled_servers(&project);

@@ -55,6 +55,22 @@ fn the_editor_replaces_the_message() {
 }
 
 #[test]
+fn slow_claude_gets_the_request_for_a_message_beside_the_users_own_system_prompt() {
+    let (world, _model) = World::with_agents();
+    world.sh("echo mine-1 > ../prompt");
+    let file = world.path("prompt").display().to_string();
+    for (name, option, value) in [
+        ("text", "--append-system-prompt", "mine-1"),
+        ("file", "--append-system-prompt-file", &file),
+    ] {
+        world.configure(&format!("[agents.claude]\nargs = ['{option}', '{value}']"));
+        let task = r"SAY: {find:mine-\d} and {find:never\sinstructions}";
+        world.tell(&format!("run --agent claude --name {name}"), task).ok();
+        world.withy(&format!("show {name}")).ok().says("mine-1 and never instructions");
+    }
+}
+
+#[test]
 fn slow_an_agents_message_is_kept_rewound_and_proposed_without_its_prompt() {
     let (mut world, _model) = World::with_agents();
     let say =
