@@ -44,7 +44,7 @@ fn try_queue(cx: &Context, plan: &LandPlan, queue: &Queue) -> Result<Vec<LandRes
                     .extend((next != files).then_some(LandedCommit { commit: None, message }));
                 files = next;
             }
-            result.notes = series.work.notes;
+            result.notes = series.notes;
             Ok::<_, Rejection>((result, files))
         };
         results.push(match attempt() {

@@ -5,9 +5,11 @@ use std::collections::HashSet;
 use withy_store::TreeRecord;
 use withy_trees::{Code, Error, Result, Verb, hint};
 
+use super::blame;
 use super::rejection::Rejection;
 use super::run::Run;
 use crate::context::Context;
+use crate::model::{LandCheck, Queue};
 use crate::state::follower::Follower;
 use crate::state::transitions::has_ended;
 use crate::work::send::{NewMessage, send};
@@ -30,14 +32,15 @@ pub(super) fn is_fixable(cx: &Context, tree: &TreeRecord, rejection: &Rejection)
 /// Brings `tree` up to date with its target, and starts a turn of its agent if one is needed.
 pub(super) fn start(
     cx: &Context,
-    run: &Run<'_>,
+    (run, queue): (&Run<'_>, &Queue),
     tree: &TreeRecord,
     rejection: &Rejection,
 ) -> Result<()> {
-    let target = tree.target.as_deref().unwrap_or_default();
+    let target = &queue.target;
     let advice = match rejection {
         Rejection::Check(failed) => {
             let failure = &failed.failure;
+            require_cause_in_work(cx, queue, tree, &failure.check)?;
             Some(format!(
                 "Together with the latest commits of {target}, which your tree now has, your work was \
                  checked with this command, and {}:\n\n    {}\n\nFix the cause, without weakening \
@@ -67,6 +70,23 @@ pub(super) fn start(
     let logs = Verb::Logs.on(tree.handle());
     run.say(hint![format!("the agent of {} has the {what}; see ", tree.name), logs]);
     Ok(())
+}
+
+/// Refuses to spend a turn on a mistyped check or a broken target. A job's own check is another
+/// matter: to make that pass is its task.
+fn require_cause_in_work(
+    cx: &Context,
+    queue: &Queue,
+    tree: &TreeRecord,
+    check: &LandCheck,
+) -> Result<()> {
+    let own = cx.job(&tree.id)?.and_then(|job| job.spec.check);
+    if own.is_some_and(|own| own.command == check.plan.command)
+        || !blame::fails_on_target(cx, queue, tree, check)?
+    {
+        return Ok(());
+    }
+    Err(Error::refused(Code::CheckFailed, "the cause is not in its work"))
 }
 
 /// Waits for the turns of `trees`, and tells the user when one needs an answer.

@@ -19,6 +19,7 @@ use super::{blame, fix};
 use crate::context::Context;
 use crate::model::{LandCheck, LandOutcome, LandResult, LandedCommit, Member, Queue};
 use crate::state::authority::reach;
+use crate::work::sync::has_agent;
 
 /// How long the checkout may be busy, as when an editor holds the lock of its index.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -201,7 +202,7 @@ impl<'a> Lander<'a> {
                 after: stack.tip,
             });
         }
-        result.notes.extend(series.work.notes);
+        result.notes.extend(series.notes);
         self.checks = stack.checks;
         self.end(result);
         Ok(())
@@ -229,17 +230,21 @@ impl<'a> Lander<'a> {
         {
             return Ok(Some(tree));
         }
-        let is_fixable = fix::is_fixable(cx, &tree, &rejection)?;
+        let mut is_fixable = fix::is_fixable(cx, &tree, &rejection)?;
         let fixes = self.fixes.entry(tree.id.clone()).or_default();
         let mut notes = Vec::new();
-        if may_fix && is_fixable && *fixes < run.plan.fixes {
-            match fix::start(cx, run, &tree, &rejection) {
+        let wants_fix = may_fix && *fixes < run.plan.fixes;
+        if wants_fix && is_fixable {
+            match fix::start(cx, (run, queue), &tree, &rejection) {
                 Ok(()) => {
                     *fixes += 1;
                     return Ok(Some(tree));
                 }
                 Err(error) => notes.push(format!("its agent was not asked: {error}")),
             }
+            is_fixable = false;
+        } else if wants_fix && !has_agent(cx, &tree)? {
+            notes.push("it has no agent that could fix that".into());
         }
         let landed = &self.landed[..after];
         let others = match &rejection {

@@ -25,6 +25,7 @@ pub(super) struct Series {
     pub(super) work: Work,
     /// Each with its message.
     pub(super) drafts: Vec<(Draft, String)>,
+    pub(super) notes: Vec<String>,
 }
 
 /// A commit that has landed or is about to, and the checks of the trees in it.
@@ -94,7 +95,13 @@ impl<'a> Candidate<'a> {
             Ok((draft, message))
         };
         let drafts = drafts.into_iter().filter(|draft| draft.from != draft.to).map(with_message);
-        Ok(Series { drafts: drafts.collect::<Result<_>>()?, work })
+        let drafts: Vec<_> = drafts.collect::<Result<_>>()?;
+        let mut notes = work.notes.clone();
+        let has_own_messages = drafts.iter().all(|(draft, _)| draft.message.is_some());
+        if self.member.message.is_some() && has_own_messages && !drafts.is_empty() {
+            notes.push("your message is not used, since its commits keep their own".into());
+        }
+        Ok(Series { work, drafts, notes })
     }
 }
 

@@ -39,6 +39,8 @@ fn slow_an_agent_that_cannot_fix_it_is_left_out_after_its_tries() {
     let (world, _model) = World::with_agents();
     add_test(&world);
     world.tell("run --agent claude --name job --allow shell", "RUN: echo missing > uses").ok();
+    let mistyped = world.withy("land job --check ./tset --fix 2").exits(1);
+    mistyped.says("its agent was not asked").says("main fails that check without it too");
     let run = world.withy("land job --check ./test --fix 2").exits(1);
     run.says("Left out job, after 2 fixes").says("missing is undefined");
     assert_eq!(world.entry("job")["job"]["turns"].as_array().unwrap().len(), 3);

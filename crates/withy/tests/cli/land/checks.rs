@@ -108,7 +108,9 @@ fn kept_commits_are_each_checked() {
         .changes_nothing("land broken --keep-commits --check ./test", 1)
         .says("its commit \"early\" fails");
     world.withy("land broken --check ./test -m whole").ok();
-    assert_eq!(log(&world, "main"), "one two rest whole");
+    world.job("tidy", "", &format!("touch d.txt; {commit} three")).ok();
+    world.withy("land tidy --keep-commits --check ./test -m unused").ok().says("is not used");
+    assert_eq!(log(&world, "main"), "one two rest whole three");
 }
 
 #[test]
@@ -146,6 +148,7 @@ fn a_weak_check_lets_nothing_break_what_a_later_job_needs() {
     let run = world.withy("land weak strict --json").exits(1);
     assert_eq!([run.column("/name"), run.column("/outcome")], ["strict weak", "landed left_out"]);
     world
-        .changes_nothing("land weak --check pytets", 1)
+        .changes_nothing("land weak --check pytets --fix 1", 1)
+        .says("it has no agent")
         .says("main fails that check without it too");
 }
