@@ -27,6 +27,7 @@ mod follow;
 mod forget;
 mod gc;
 mod group;
+mod help;
 mod hold;
 mod hook;
 mod input;
@@ -81,12 +82,14 @@ use exit::{exit_code, shell_exit_code};
 #[cfg(test)]
 pub(crate) use manual::{definition, with_descendants};
 
+const MAX_HELP_WIDTH: usize = 100;
+
 /// Runs coding agents side by side, each in its own git worktree, and never loses their work.
 ///
 /// NAME is a tree's id, its name in this repository, or a name that is unique across repositories.
 /// Inside a tree, it defaults to that tree.
 #[derive(Debug, Parser)]
-#[command(name = "withy", version, max_term_width = 100)]
+#[command(name = "withy", version, max_term_width = MAX_HELP_WIDTH)]
 struct Cli {
     #[command(subcommand)]
     mode: Mode,
@@ -194,7 +197,7 @@ pub(crate) fn main() -> ExitCode {
             let message = term::sanitize(&error.render().to_string());
             (true, Err(Error::usage(Code::Usage, message.trim_start_matches("error: ").trim_end())))
         }
-        Err(error) => error.exit(),
+        Err(error) => help::grouped(error).exit(),
     };
     match result {
         Ok(code) => code,

@@ -13,6 +13,7 @@ mod world;
 
 mod agents;
 mod architecture;
+mod command_line;
 mod front_ends;
 mod home;
 mod isolation;

@@ -18,9 +18,9 @@ fn each_command_has_a_well_formed_man_page() {
     let world = World::empty();
     world.withy("__man pages/man1").ok();
     let help = world.withy("--help").ok().stdout;
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    let listed = help.split("Options:\n").next().unwrap();
     let commands = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    let commands: Vec<_> = commands.filter(|name| !["", "help"].contains(name)).collect();
+    let commands: Vec<_> = commands.filter(|name| !name.is_empty()).collect();
     assert!(commands.len() > 40, "{commands:?}");
     for command in commands {
         assert!(world.path(format!("app/pages/man1/withy-{command}.1")).exists(), "{command}");

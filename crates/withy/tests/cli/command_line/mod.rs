@@ -1,0 +1,3 @@
+//! What a person at the command line sees and types.
+
+mod help;
