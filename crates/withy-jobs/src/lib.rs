@@ -56,6 +56,7 @@ pub use model::{
     LandOutcome, LandPlan, LandResult, LandedCommit, Launch, MAX_TASK_BYTES, ON_BEHALF_VARIABLE,
     Placement, RUNNER_COMMAND, RemoteEntry, Report, STANDBY_COMMAND, SUPERVISOR_COMMAND, Work,
 };
+pub use query::blocker::Blocker;
 pub use query::board::{Board, BoardSection, Workload};
 pub use query::choice::{Choice, Chosen, Pick, Selection};
 pub use query::compare::{Compared, LandingStep};

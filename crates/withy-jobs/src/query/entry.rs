@@ -11,6 +11,7 @@ use withy_os::Mark;
 use withy_store::{Event, Id, JobStatus, Name, Store, TreeRecord, TreeState};
 use withy_trees::{Changes, KeptWork, Result, Trees};
 
+use super::blocker::{Blocker, blockers};
 use crate::context::Context;
 use crate::model::{Check, CheckState, Diffstat, Job, JobKind, LandResult, RemoteEntry, Report};
 use crate::schedule::queue::{self, QueueState, WaitReason};
@@ -51,6 +52,9 @@ pub struct Entry {
     /// How it has fared in the last `land` that named it, unless its job has worked since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub land: Option<LandResult>,
+    /// What it waits for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blocked_on: Vec<Blocker>,
     /// The first of its ten ports, while it is live.
     pub port: Option<u16>,
     pub held: bool,
@@ -222,8 +226,10 @@ pub(super) fn entries(cx: &Context, mut trees: Vec<TreeRecord>) -> Result<Vec<En
     let changes = cx.trees.changes(&trees);
     let landed_as = cx.trees.landed_as(&mut trees, &changes)?;
     let queue_state = queue::queue_state(cx)?;
+    let mut blockers = blockers(cx, &Vec::from_iter(trees.iter().map(|tree| tree.id.clone())))?;
     let entry = |((tree, changes), landed_as): (_, Option<Oid>)| {
         let mut tree = lift_quarantine_if_clear(cx, tree)?;
+        let blocked_on = blockers.remove(&tree.id).unwrap_or_default();
         tree.state = cx.trees.observed_state(&tree);
         let job = cx.job(&tree.id)?;
         let restorable_until = restorable_until(&cx.trees, &tree);
@@ -232,7 +238,14 @@ pub(super) fn entries(cx: &Context, mut trees: Vec<TreeRecord>) -> Result<Vec<En
         let kept = cx.trees.kept_work(&tree);
         let changes = if kept.is_empty() { changes } else { Changes::Changed };
         let entry = bare_entry(cx.store(), tree, changes, job, Some(&queue_state))?;
-        Ok(Entry { kept, restorable_until, check, land, ..entry.with_landing(landed_as) })
+        Ok(Entry {
+            kept,
+            restorable_until,
+            check,
+            land,
+            blocked_on,
+            ..entry.with_landing(landed_as)
+        })
     };
     trees.into_iter().zip(changes).zip(landed_as).map(entry).collect()
 }
@@ -292,6 +305,7 @@ impl Entry {
             kept: Vec::new(),
             check: None,
             land: None,
+            blocked_on: Vec::new(),
             port: if tree.state.is_gone() { None } else { tree.port },
             held: tree.held,
             restorable_until: None,

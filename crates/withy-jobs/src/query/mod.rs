@@ -2,6 +2,7 @@
 //!
 //! Uses the layers up to `schedule`.
 
+pub(crate) mod blocker;
 pub(crate) mod board;
 pub(crate) mod choice;
 pub(crate) mod compare;

@@ -10,7 +10,7 @@ use withy_trees::Result;
 
 use super::keeper;
 use super::keeper::hand_to_keeper;
-use super::slots::blocked_by_quarantine;
+use super::slots::{blocked_by_quarantine, in_the_way};
 use crate::context::Context;
 use crate::state::authority::require_authority;
 use crate::state::survivors::may_have_survivors;
@@ -88,6 +88,23 @@ pub(crate) fn queue_entries(cx: &Context) -> Result<Vec<QueueEntry>> {
     let mut jobs = cx.store().queue_entries()?;
     jobs.retain(|job| !job.status.has_ended() || may_have_survivors(cx, &job.id));
     Ok(jobs)
+}
+
+/// For each of the `queued` jobs, the handles of those that have what it needs to start.
+pub(crate) fn jobs_ahead(cx: &Context, queued: &HashSet<&Id>) -> Result<HashMap<Id, Vec<String>>> {
+    if queued.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let (jobs, limits) = (queue_entries(cx)?, cx.config.limits());
+    let mut handles = HashMap::new();
+    let mut ahead = HashMap::<_, Vec<_>>::new();
+    for (job, other) in in_the_way(&jobs, &limits) {
+        if queued.contains(&job.id) {
+            let handle = handles.entry(&other.id).or_insert_with(|| cx.handle(&other.id));
+            ahead.entry(job.id.clone()).or_default().push(handle.clone());
+        }
+    }
+    Ok(ahead)
 }
 
 /// The queued jobs that have lost their environment.

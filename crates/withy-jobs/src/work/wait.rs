@@ -9,7 +9,7 @@ use withy_trees::{Code, Error, Result};
 use crate::context::Context;
 use crate::query::entry::{Entry, entries_of};
 use crate::state::check::is_being_checked;
-use crate::state::follower::Follower;
+use crate::state::follower::{Follower, Update};
 use crate::state::land::{has_land_record, is_in_land};
 use crate::state::transitions::has_ended;
 
@@ -28,7 +28,7 @@ pub(crate) fn wait(
     trees: &[TreeRecord],
     timeout: Option<Duration>,
 ) -> Result<Vec<Entry>> {
-    wait_with_progress(cx, trees, WaitRequest { timeout, until_asked: false }, || Ok(()))
+    wait_with_progress(cx, trees, WaitRequest { timeout, until_asked: false }, |_| Ok(()))
 }
 
 /// Like [`wait`]. `on_poll` is called several times a second, the last time after the end.
@@ -36,7 +36,7 @@ pub(crate) fn wait_with_progress(
     cx: &Context,
     trees: &[TreeRecord],
     request: WaitRequest,
-    mut on_poll: impl FnMut() -> Result<()>,
+    mut on_poll: impl FnMut(&Update) -> Result<()>,
 ) -> Result<Vec<Entry>> {
     let ids: Vec<_> = trees.iter().map(|tree| &tree.id).collect();
     for id in &ids {
@@ -60,7 +60,7 @@ pub(crate) fn wait_with_progress(
     let cancel = cx.caller.cancel.within(request.timeout.unwrap_or(Duration::MAX));
     let waited = Follower::new(cx).only(ids.iter().copied()).wait(&cancel, |update| {
         let is_done = !update.is_quiet() && is_done()?;
-        on_poll()?;
+        on_poll(update)?;
         Ok(is_done.then_some(()))
     });
     match waited {

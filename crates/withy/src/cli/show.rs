@@ -45,6 +45,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             if entry.job.is_some() {
                 summary::result(text.line(PLAIN, ""), &entry, &service.handle(&tree.id), true);
             } else {
+                summary::blockers(&mut text, &entry);
                 if let Some(stat) = entry.diffstat.as_ref().filter(|stat| stat.files_changed > 0) {
                     summary::diffstat(text.line(PLAIN, ""), stat);
                 }

@@ -4,12 +4,14 @@ use std::time::Duration;
 use withy_jobs::{LandOutcome, LandResult, Result, WaitRequest};
 
 use super::Context;
+use super::follow::Waiting;
 use crate::term::{self, Text};
 
 /// Wait for jobs to end, and print their results
 ///
 /// Exits with 0 only if all of them succeeded, and their checks passed. For a tree that is queued to
-/// land, it waits for that, and has its result.
+/// land, it waits for that, and has its result. Meanwhile it says what the jobs are blocked on, and on
+/// a terminal it asks you their requests.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Jobs or convoys [default: the current tree]
@@ -24,7 +26,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let trees = context.service.resolve_all(&args.names)?;
     context.warn_if_stranded()?;
     let request = WaitRequest { timeout: args.timeout, until_asked: false };
-    let entries = context.service.wait(&trees, request, || Ok(()))?;
+    let mut waiting = Waiting::new(&context.service, &trees);
+    let entries = context.service.wait(&trees, request, |update| waiting.update(update))?;
     let lands = Vec::from_iter(entries.iter().filter_map(|entry| entry.land.as_ref()));
     if lands.is_empty() {
         return context.conclude(&entries, &entries, true);

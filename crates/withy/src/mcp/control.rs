@@ -107,7 +107,7 @@ pub(super) fn wait(
     timeout: Duration,
 ) -> Result<()> {
     let mut last_progress = Instant::now();
-    let report_progress = || {
+    let report_progress = |_: &_| {
         let mut latest = (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
         while let Some(line) = activity.next_activity()? {
             latest = match line.what {

@@ -7,7 +7,7 @@ use withy_jobs::{Check, ConvoyEntry, Entry, JobEntry, Tally, WaitReason};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
-use super::summary::{cost, duration, status_style, suggest, wait_reason};
+use super::summary::{cost, duration, status_style, suggest};
 use super::table::{Cell, table};
 use super::{ACCENT, BAD, BOLD, DIM, PLAIN, Text, WARNING, count};
 
@@ -98,7 +98,7 @@ fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
         (changes, _) => (DIM, changes.as_str().into()),
     };
     let notes = [
-        job.queued_for.map(|why| format!("waits {}", wait_reason(why))),
+        entry.blocked_on.first().map(|it| format!("waits {}", super::blocker::purpose(it))),
         (!matches!(entry.tree, TreeState::Ready | TreeState::Direct)
             && job.status.has_ended()
             && entry.base.is_some())

@@ -4,6 +4,7 @@
 //! a repository says can drive the terminal.
 
 pub(crate) mod activity;
+pub(crate) mod blocker;
 pub(crate) mod check;
 pub(crate) mod convoy;
 pub(crate) mod land;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 use withy_agents::Usage;
 use withy_jobs::{
-    Check, CheckState, Diffstat, Entry, Hint, JobEntry, Totals, Verb, WaitReason, hint,
+    Blocker, Check, CheckState, Diffstat, Entry, Hint, JobEntry, Totals, Verb, WaitReason, hint,
 };
 use withy_store::{JobStatus, TreeRecord, TreeState};
 use withy_trees::Changes;
@@ -23,9 +23,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     text.put(BOLD, &entry.name).put(PLAIN, " ").put(status_style(job.status), job.status.as_str());
     text.put(PLAIN, format_args!(", {}", changes(entry.changes_of_work())))
         .line(DIM, cost(job.totals));
-    if let Some(why) = job.queued_for {
-        text.line(WARNING, format_args!("It waits {}.", wait_reason(why)));
-    }
+    blockers(text, entry);
     if let Some(error) = job.remote.as_ref().and_then(|remote| remote.error.as_ref()) {
         text.labelled(WARNING, "cause", error);
     }
@@ -57,13 +55,27 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     next_steps(text, entry, job, handle);
 }
 
+/// Adds what `entry` waits for. A check and a land have lines of their own.
+pub(crate) fn blockers(text: &mut Text, entry: &Entry) {
+    for blocker in &entry.blocked_on {
+        if !matches!(blocker, Blocker::Check | Blocker::Land) {
+            super::blocker::describe(text, "It", blocker);
+        }
+    }
+}
+
 fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
     let has_failed = entry.check.as_ref().is_some_and(Check::has_failed);
     let has_passed = entry.check.as_ref().is_some_and(|check| check.state == CheckState::Passed);
+    let has_open_merge = entry.blocked_on.iter().any(|it| matches!(it, Blocker::Merge { .. }));
     let steps: &[_] = match (entry.tree, entry.changes) {
         _ if !job.status.has_ended() => &[("logs -f", "follow it"), ("stop", "stop it")],
         _ if entry.restorable_until.is_some() => &[("restore", "bring its tree back")],
         (TreeState::Quarantined, _) => &[("stop", "end the processes that it left")],
+        (TreeState::Ready, _) if has_open_merge => &[
+            ("path", "find the conflicts, to resolve them"),
+            ("checkpoint", "then conclude the merge"),
+        ],
         (TreeState::Ready, _) if entry.landed => {
             &[("discard", "remove it, now that it has landed")]
         }

@@ -15,7 +15,7 @@ use crate::log::LogReader;
 use crate::model::{Check, Launch};
 use crate::query::entry::Entry;
 use crate::schedule::queue::{self, QueueState, WaitReason};
-use crate::state::follower::Follower;
+use crate::state::follower::{Follower, Update};
 use crate::state::{authority, check, transitions};
 use crate::work;
 use crate::work::approval::{self, Answer, ApprovalEntry};
@@ -116,7 +116,7 @@ impl Service {
         &self,
         trees: &[TreeRecord],
         request: WaitRequest,
-        on_poll: impl FnMut() -> Result<()>,
+        on_poll: impl FnMut(&Update) -> Result<()>,
     ) -> Result<Vec<Entry>> {
         wait::wait_with_progress(&self.cx, trees, request, on_poll)
     }

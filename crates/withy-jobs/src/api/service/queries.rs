@@ -1,5 +1,6 @@
 //! Operations that read records and logs.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -12,6 +13,7 @@ use crate::api::trees::{self, ListRequest};
 use crate::log::{
     Activity, ActivityReader, Cursor, LogReader, Transcript, Window, activity, segments, window,
 };
+use crate::query::blocker::{self, Blocker};
 use crate::query::board::{self, Board, Workload};
 use crate::query::choice::{self, Choice, Selection};
 use crate::query::compare::{self, Compared};
@@ -37,6 +39,11 @@ impl Service {
 
     pub fn workload(&self) -> Result<Workload> {
         board::workload(self.cx.store())
+    }
+
+    /// What those of `trees` wait for that wait for anything. This reads no tree.
+    pub fn blockers(&self, trees: &[Id]) -> Result<HashMap<Id, Vec<Blocker>>> {
+        blocker::blockers(&self.cx, trees)
     }
 
     /// Selects the trees for `names`, with one for each repository of a convoy.

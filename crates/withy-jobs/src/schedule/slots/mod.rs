@@ -77,6 +77,22 @@ pub(crate) fn blocked_by_quarantine<'a>(
     jobs.iter().filter(|job| job.status == JobStatus::Queued).filter(is_blocked).collect()
 }
 
+/// Pairs each queued job with each active one that has a slot or the repository that it needs.
+pub(crate) fn in_the_way<'a>(
+    jobs: &'a [QueueEntry],
+    limits: &'a Limits,
+) -> Vec<(&'a QueueEntry, &'a QueueEntry)> {
+    let slots = Slots::new(jobs, limits, |_| true);
+    let pairs = slots.ready.iter().flat_map(|&job| slots.active.iter().map(move |&it| (job, it)));
+    let blocks = |&(job, other): &(&QueueEntry, &QueueEntry)| {
+        let shares_full_limit = slots.are_all_taken()
+            || (other.convoy == job.convoy && slots.is_convoy_full(job))
+            || (other.agent == job.agent && slots.is_agent_full(job));
+        (shares_full_limit && slots.has_slot(other)) || slots.excludes(other, job)
+    };
+    pairs.filter(blocks).collect()
+}
+
 impl<'a> Slots<'a> {
     fn new(
         jobs: &'a [QueueEntry],
@@ -99,13 +115,18 @@ impl<'a> Slots<'a> {
             started: Vec::new(),
         };
         for job in active {
-            let lends = job.status == JobStatus::Waiting || slots.delegating.contains(&job.id);
-            if job.status.has_ended() || !lends {
+            if slots.has_slot(job) {
                 slots.take_slot(job);
             }
             slots.active.push(job);
         }
         slots
+    }
+
+    /// Whether the active `job` has not lent its slot.
+    fn has_slot(&self, job: &QueueEntry) -> bool {
+        let lends = job.status == JobStatus::Waiting || self.delegating.contains(&job.id);
+        job.status.has_ended() || !lends
     }
 
     /// Whether `parent` is active, and none of its children is.
@@ -130,15 +151,21 @@ impl<'a> Slots<'a> {
     }
 
     fn has_slot_for(&self, job: &QueueEntry) -> bool {
-        let is_below = |used: Option<&u32>, limit: Option<u32>| {
-            limit.is_none_or(|limit| used.copied().unwrap_or(0) < limit)
-        };
-        self.used < self.limits.global
-            && is_below(self.by_convoy.get(&job.convoy), job.at_once)
-            && is_below(
-                self.by_agent.get(job.agent.as_str()),
-                self.limits.agents.get(&job.agent).copied(),
-            )
+        !(self.are_all_taken() || self.is_convoy_full(job) || self.is_agent_full(job))
+    }
+
+    fn are_all_taken(&self) -> bool {
+        self.used >= self.limits.global
+    }
+
+    fn is_convoy_full(&self, job: &QueueEntry) -> bool {
+        let used = self.by_convoy.get(&job.convoy).copied().unwrap_or(0);
+        job.at_once.is_some_and(|limit| used >= limit)
+    }
+
+    fn is_agent_full(&self, job: &QueueEntry) -> bool {
+        let used = self.by_agent.get(job.agent.as_str()).copied().unwrap_or(0);
+        self.limits.agents.get(&job.agent).is_some_and(|&limit| used >= limit)
     }
 
     fn take_slot(&mut self, job: &'a QueueEntry) {

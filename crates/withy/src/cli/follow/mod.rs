@@ -4,6 +4,7 @@
 
 mod convoy;
 mod prompter;
+mod waiting;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -22,6 +23,7 @@ use crate::term::activity::Renderer;
 use crate::term::summary::wait_reason;
 pub(super) use convoy::follow_all;
 use prompter::Prompter;
+pub(super) use waiting::Waiting;
 
 /// How long a blocked output stream may delay the exit after Ctrl-C.
 const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
