@@ -2,12 +2,11 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Event, Question, Remedy, Subject, Usage};
+use crate::{Agent, Event, Question, Remedy, Subject, Usage, UsageLimit};
 
 /// Drives one turn of one program.
 ///
@@ -153,8 +152,8 @@ pub struct Outcome {
     pub usage: Option<Usage>,
     /// Like [`Step::Undelivered`], for a program that exited before its turn was over.
     pub undelivered: Vec<String>,
-    /// When the usage limit that failed the turn resets, if the agent said so. It may be past.
-    pub limit_resets_at: Option<SystemTime>,
+    /// The usage limit that failed the turn, if the agent said when it resets.
+    pub limit: Option<UsageLimit>,
     /// The program lacks this protocol and has done nothing: repeat the turn with that agent.
     pub try_instead: Option<Agent>,
     /// The agent has lost the conversation and done nothing: repeat the turn in a new one.

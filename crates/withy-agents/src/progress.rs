@@ -1,16 +1,15 @@
 //! The state of a conversation, and the steps that its caller has yet to take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::mem;
-use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
 use crate::answer::Answer;
 use crate::question::{self, Question};
 use crate::text::{self, MAX_DETAIL_BYTES, MAX_MESSAGE_BYTES};
-use crate::{Agent, Event, Failure, Outcome, Remedy, Request, Step, Subject, Usage};
+use crate::{Agent, Event, Failure, Outcome, Remedy, Request, Step, Subject, Usage, UsageLimit};
 
 /// An expired token is refreshed after one 401. Agents retry any other 401 for minutes.
 const MAX_UNAUTHORIZED: u32 = 3;
@@ -41,7 +40,8 @@ pub(crate) struct Progress<T> {
     open_requests: BTreeMap<u64, T>,
     requests_made: u64,
     unauthorized_in_a_row: u32,
-    limit_resets_at: Option<SystemTime>,
+    limit: Option<UsageLimit>,
+    failed_servers: BTreeSet<String>,
     /// The id and text of each steering message that has not reached the model yet.
     pending_steering: Vec<(String, String)>,
     is_message_truncated: bool,
@@ -60,7 +60,8 @@ impl<T> Progress<T> {
             open_requests: BTreeMap::new(),
             requests_made: 0,
             unauthorized_in_a_row: 0,
-            limit_resets_at: None,
+            limit: None,
+            failed_servers: BTreeSet::new(),
             pending_steering: Vec::new(),
             is_message_truncated: false,
             is_stopping: false,
@@ -99,6 +100,15 @@ impl<T> Progress<T> {
 
     pub(crate) fn warn(&mut self, text: String) {
         self.report(Event::Warning { text });
+    }
+
+    /// Warns that an MCP server has not started. Each sub-agent may say so again.
+    pub(crate) fn warn_of_server(&mut self, name: &str, reason: &str) {
+        if self.failed_servers.insert(name.to_owned()) {
+            self.warn(format!(
+                "the MCP server {name} did not start, so its tools are missing: {reason}"
+            ));
+        }
     }
 
     pub(crate) fn session(&mut self, id: String) {
@@ -256,11 +266,13 @@ impl<T> Progress<T> {
         worthwhile
     }
 
-    /// Records the Unix time at which a reached usage limit resets, or that none is reached.
-    pub(crate) fn set_limit_reset(&mut self, seconds: Option<u64>) {
-        // This spares callers from dates after 2106.
-        let seconds = seconds.filter(|seconds| u32::try_from(*seconds).is_ok());
-        self.limit_resets_at = seconds.map(|it| SystemTime::UNIX_EPOCH + Duration::from_secs(it));
+    /// Records the usage limit that is reached, or that none is.
+    pub(crate) fn set_limit(&mut self, limit: Option<UsageLimit>) {
+        self.limit = limit;
+    }
+
+    pub(crate) fn limit(&self) -> Option<UsageLimit> {
+        self.limit
     }
 
     pub(crate) fn succeed(&mut self) {
@@ -293,7 +305,7 @@ impl<T> Progress<T> {
     /// Ends the turn with the agent's own description of the error.
     pub(crate) fn fail(&mut self, detail: &str, cause: Cause) {
         if cause == Cause::RateLimited && !self.over {
-            self.outcome.limit_resets_at = self.limit_resets_at;
+            self.outcome.limit = self.limit;
         }
         let name = self.agent.name();
         let (what, hint) = match cause {

@@ -105,7 +105,7 @@ mod tests {
     use withy_git::{Oid, Repository};
 
     use super::*;
-    use crate::{Error, EventKind, NewApproval, NewJob, TreeRecord, Verdict};
+    use crate::{Error, EventKind, Models, NewApproval, NewJob, TreeRecord, Verdict};
 
     const KEPT: usize = 16_384;
 
@@ -116,7 +116,7 @@ mod tests {
     }
 
     fn pause(store: &Store, times: usize) {
-        let pause = |_| store.pause_agent("codex", Timestamp::now());
+        let pause = |_| store.pause_agent("codex", Models::All, Timestamp::now());
         store.batch(|| (0..times).try_for_each(pause)).unwrap();
     }
 

@@ -28,7 +28,7 @@ pub use home::warm::WarmRecord;
 pub use id::{BadName, Id, Name};
 pub use jobs::approvals::{Approval, NewApproval, Question, QuestionOption, Verdict};
 pub use jobs::convoys::Probe;
-pub use jobs::queue::{JobSummary, QueueEntry};
+pub use jobs::queue::{JobSummary, Models, QueueEntry};
 pub use jobs::remote::RemoteJobRow;
 pub use jobs::state::JobState;
 pub use jobs::turns::TurnRecord;

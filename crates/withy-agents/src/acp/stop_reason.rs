@@ -1,5 +1,7 @@
 //! Interprets the reply to a prompt, which says why the agent stopped.
 
+use std::iter;
+
 use agent_client_protocol_schema::v1::{Error, StopReason};
 use serde_json::Value;
 
@@ -7,6 +9,31 @@ use crate::progress::Cause;
 
 const AUTH_REQUIRED: i32 = -32000;
 const NOT_FOUND: i32 = -32002;
+
+const RATE_LIMITED: [&str; 3] = ["rate limit", "too many requests", "usage limit"];
+const OUT_OF_QUOTA: [&str; 4] = ["exceeded", "exhausted", "insufficient", "no quota"];
+
+/// How providers reject a key.
+const BAD_KEY: [&str; 8] = [
+    "invalid api key",
+    "invalid x-api-key",
+    "incorrect api key",
+    "api key not valid",
+    "api key is invalid",
+    "api key is missing",
+    "api key expired",
+    "invalid authentication credentials",
+];
+
+/// These mean the agent's own login only if they are the whole headline.
+const NO_LOGIN: [&str; 6] = [
+    "authentication required",
+    "authentication failed",
+    "authorization error",
+    "not authenticated",
+    "not logged in",
+    "unauthorized",
+];
 
 pub(super) fn describe(reason: StopReason) -> &'static str {
     match reason {
@@ -42,18 +69,35 @@ pub(super) fn is_session_missing(error: &Error) -> bool {
         || error.data.as_ref().is_some_and(|data| data["service"] == "session")
 }
 
-/// Guesses the cause of an error, for agents that pass on only their provider's message.
+/// Guesses the cause of an error, for agents that pass on only their provider's message. A mere
+/// word is not enough: the error may be about a proxy, a git remote or the user's own code.
 pub(super) fn cause_in(text: &str) -> Cause {
     let text = text.to_lowercase();
-    let says = |status: &str, phrases: &[&str]| {
-        text.split(|c: char| !c.is_alphanumeric()).any(|word| word == status)
-            || phrases.iter().any(|phrase| text.contains(phrase))
-    };
-    if says("429", &["rate limit", "too many requests", "quota"]) {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let is_out_of_quota = says(&["quota"]) && says(&OUT_OF_QUOTA) && !says(&["disk quota"]);
+    if has_status(&text, "429") || says(&RATE_LIMITED) || is_out_of_quota {
         Cause::RateLimited
-    } else if says("401", &["unauthorized", "authentication", "api key", "api-key"]) {
+    } else if has_status(&text, "401") || says(&BAD_KEY) || NO_LOGIN.contains(&headline(&text)) {
         Cause::Unauthorized
     } else {
         Cause::Other
     }
+}
+
+/// Whether `text` gives `status` as an HTTP status, rather than as a line number or in a name.
+fn has_status(text: &str, status: &str) -> bool {
+    let words =
+        text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    let before = iter::once("error").chain(words.clone());
+    before.zip(words).any(|(before, word)| {
+        word == status && matches!(before, "http" | "status" | "code" | "error")
+    })
+}
+
+/// The first clause of `text` that says more than that it is an error.
+fn headline(text: &str) -> &str {
+    let mut clauses = text.split([':', '.', ',', '(']).map(str::trim);
+    let is_wrapper =
+        |clause: &str| matches!(clause, "error" | "internal error" | "execution failed");
+    clauses.find(|clause| !is_wrapper(clause)).unwrap_or_default()
 }

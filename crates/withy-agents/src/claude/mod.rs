@@ -186,9 +186,12 @@ impl Claude {
 
     fn on_notice(&mut self, notice: Notice, progress: &mut Progress) {
         match notice {
-            Notice::Init { session_id } => {
+            Notice::Init { session_id, mcp_servers } => {
                 self.background.begin_turn();
                 progress.session(session_id);
+                for server in mcp_servers.iter().filter(|server| server.status == "failed") {
+                    progress.warn_of_server(&server.name, "see `claude mcp list`");
+                }
             }
             Notice::ApiRetry { error_status, error } => {
                 let reason = match error_status {
@@ -348,7 +351,7 @@ impl Protocol for Claude {
             }
             Message::Result(result) => self.on_result(result, progress),
             Message::RateLimitEvent { rate_limit_info } => {
-                progress.set_limit_reset(rate_limit_info.reset());
+                progress.set_limit(rate_limit_info.reached());
             }
             Message::Other => {}
         }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::ask::Reason;
-use crate::Usage;
+use crate::{LimitScope, Reset, Usage, UsageLimit};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -46,6 +46,8 @@ pub(super) enum Message {
 pub(super) enum Notice {
     Init {
         session_id: String,
+        #[serde(default)]
+        mcp_servers: Vec<Server>,
     },
     ApiRetry {
         error_status: Option<u64>,
@@ -72,6 +74,13 @@ pub(super) enum Notice {
     Other,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Server {
+    pub(super) name: String,
+    pub(super) status: String,
+}
+
 #[derive(Deserialize)]
 pub(super) struct BackgroundTask {
     /// Claude Code's own housekeeping, which leads to no turn.
@@ -85,14 +94,20 @@ pub(super) struct BackgroundTask {
 pub(super) struct Limit {
     status: String,
     resets_at: Option<u64>,
+    rate_limit_type: Option<String>,
     is_using_overage: Option<bool>,
 }
 
 impl Limit {
-    /// The Unix time until which calls are rejected.
-    pub(super) fn reset(self) -> Option<u64> {
+    /// The limit, if calls are rejected for it.
+    pub(super) fn reached(self) -> Option<UsageLimit> {
         let is_rejected = self.status == "rejected" && self.is_using_overage != Some(true);
-        if is_rejected { self.resets_at } else { None }
+        // New types come with new models. If one does cover all, each model finds that out itself.
+        let scope = match self.rate_limit_type.as_deref() {
+            None | Some("five_hour" | "seven_day") => LimitScope::Account,
+            Some(_) => LimitScope::Model,
+        };
+        is_rejected.then_some(UsageLimit { scope, reset: Reset::from_unix(self.resets_at?)? })
     }
 }
 

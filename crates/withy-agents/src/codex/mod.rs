@@ -9,6 +9,7 @@ mod activity;
 mod approval;
 mod deny;
 mod goal;
+pub(crate) mod limit;
 pub(crate) mod policy;
 pub(crate) mod profile;
 mod question;
@@ -31,7 +32,8 @@ use self::review::Reviews;
 use self::usage::UsageMeter;
 use self::wire::{
     CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, HookCompleted, Item, ItemNotice,
-    LimitsUpdated, ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
+    LimitsUpdated, ServerStatus, ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted,
+    TurnStatus,
 };
 pub(crate) use self::wire::{ErrorMessage, Tokens};
 use crate::config::merged;
@@ -260,9 +262,13 @@ impl Codex {
                     progress.set_usage(self.meter.add(&thread_id, token_usage));
                 }
             }
-            // The error for a usage limit comes after this, and has the reset time only as prose.
+            // The error for a usage limit comes after this.
             "account/rateLimits/updated" => {
-                progress.set_limit_reset(from_value::<LimitsUpdated>(params)?.reset());
+                progress.set_limit(from_value::<LimitsUpdated>(params)?.reached());
+            }
+            "mcpServer/startupStatus/updated" if params["status"] == "failed" => {
+                let ServerStatus { name, error } = from_value(params)?;
+                progress.warn_of_server(&name, error.as_deref().unwrap_or("it gave no reason"));
             }
             "error" => self.model_failed(from_value(params)?, main, progress),
             "warning" => progress.warn(from_value::<ErrorMessage>(params)?.message),
@@ -368,7 +374,7 @@ impl Codex {
             (TurnStatus::Completed, _) if !self.reviews.are_pending() => {
                 self.finish_if_idle(progress)
             }
-            (_, Some(error)) => progress.fail(error.text(), error.cause()),
+            (_, Some(error)) => limit::fail(error.text(), error.cause(), progress),
             (TurnStatus::Failed, None) => progress.fail("it gave no reason", Cause::Other),
             (_, None) => progress.interrupted(),
         }

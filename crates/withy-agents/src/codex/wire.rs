@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::progress::Cause;
-use crate::{Choice, Usage};
+use crate::{Choice, LimitScope, Reset, Usage, UsageLimit};
 
 /// A request, a notification or a reply.
 #[derive(Deserialize)]
@@ -133,11 +133,18 @@ struct Window {
 }
 
 impl LimitsUpdated {
-    /// The Unix time at which the last of the windows that are used up resets.
-    pub(super) fn reset(self) -> Option<u64> {
+    /// The limit, if a window is used up. It resets with the last of those.
+    pub(super) fn reached(self) -> Option<UsageLimit> {
         let windows = [self.rate_limits.primary, self.rate_limits.secondary].into_iter().flatten();
-        windows.filter(|it| it.used_percent >= 100.0).filter_map(|it| it.resets_at).max()
+        let end = windows.filter(|it| it.used_percent >= 100.0).filter_map(|it| it.resets_at).max();
+        Some(UsageLimit { scope: LimitScope::Account, reset: Reset::from_unix(end?)? })
     }
+}
+
+#[derive(Deserialize)]
+pub(super) struct ServerStatus {
+    pub(super) name: String,
+    pub(super) error: Option<String>,
 }
 
 #[derive(Deserialize)]

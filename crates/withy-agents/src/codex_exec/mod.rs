@@ -12,7 +12,7 @@ use serde_json::{Value, from_value, json};
 
 use self::wire::{Item, Kind, Message};
 use crate::codex::profile::Profile;
-use crate::codex::{NO_THREAD, policy, without_shell};
+use crate::codex::{NO_THREAD, limit, policy, without_shell};
 use crate::config::merged;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
@@ -144,7 +144,9 @@ impl Protocol for CodexExec {
                 }
                 progress.succeed_unless_idle();
             }
-            Message::TurnFailed { error } => progress.fail(&error.message, cause(&error.message)),
+            Message::TurnFailed { error } => {
+                limit::fail(&error.message, cause(&error.message), progress)
+            }
             Message::Error(error) if error.message.starts_with("Reconnecting") => {
                 let cause = cause(&error.message);
                 if !progress.retry(error.message.clone(), cause) {

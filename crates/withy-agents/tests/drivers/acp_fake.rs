@@ -372,3 +372,38 @@ fn the_model_is_one_option_with_or_without_a_category() {
         assert_eq!(fake.call["method"], "session/prompt");
     }
 }
+
+#[test]
+fn only_an_error_about_the_agents_own_account_blames_that() {
+    let verdict = |message: &str| {
+        let mut fake = Fake::prompted(turn(Access::Write, &[]));
+        let error = json!({ "code": -32603, "message": format!("Internal error: {message}") });
+        fake.say(json!({ "id": fake.call["id"], "error": error }));
+        fake.failure().unwrap().split(':').next().unwrap().to_owned()
+    };
+    for message in [
+        "Authentication required",
+        "Unauthorized: token expired",
+        "401 No auth credentials found",
+        "Authentication failed with provider at http://localhost (HTTP 401).",
+        "Incorrect API key provided: sk-…",
+        "API key not valid. Please pass a valid API key.",
+    ] {
+        assert_eq!(verdict(message), "the agent is not logged in", "{message}");
+    }
+    for message in ["status code: 429", "Rate limit reached", "You exceeded your current quota"] {
+        assert_eq!(verdict(message), "the agent reached a rate or usage limit", "{message}");
+    }
+    for message in [
+        "cannot read src/authentication.ts",
+        "407 Proxy Authentication Required",
+        "Authentication failed for 'https://example.invalid/app.git'",
+        "the MCP server tracker: authentication required",
+        "the authentication service is down (HTTP 503)",
+        "this model is not available for your API key",
+        "unexpected token at line 401 of pages/429.html",
+        "EDQUOT: disk quota exceeded",
+    ] {
+        assert_eq!(verdict(message), "the agent failed", "{message}");
+    }
+}

@@ -319,7 +319,6 @@ impl Entry {
                         &job.id,
                         job.host_status.unwrap_or(job.status),
                         job.has_environment,
-                        job.spec.order.agent_name(),
                         job.spec.location.has_local_runner(),
                     )
                 }),

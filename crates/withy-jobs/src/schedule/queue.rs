@@ -25,7 +25,7 @@ pub enum WaitReason {
     Turn,
     /// `withy resume`, because its environment was lost when the keeper exited.
     Resume,
-    /// The reset of its agent's usage limit.
+    /// The reset of a usage limit of its agent or its model.
     UsageLimit {
         #[schemars(with = "String")]
         until: Timestamp,
@@ -38,7 +38,7 @@ pub enum WaitReason {
 #[derive(Debug)]
 pub struct QueueState {
     has_keeper: bool,
-    pauses: HashMap<String, Timestamp>,
+    paused: HashMap<Id, Timestamp>,
     behind_quarantine: HashSet<Id>,
 }
 
@@ -51,7 +51,7 @@ impl WaitReason {
 
 impl QueueState {
     pub fn wait_reason(&self, job: &JobSummary) -> Option<WaitReason> {
-        self.wait_reason_of(&job.id, job.status, job.has_environment, &job.agent, !job.is_remote)
+        self.wait_reason_of(&job.id, job.status, job.has_environment, !job.is_remote)
     }
 
     pub(crate) fn wait_reason_of(
@@ -59,10 +59,9 @@ impl QueueState {
         id: &Id,
         status: JobStatus,
         has_environment: bool,
-        agent: &str,
         has_local_runner: bool,
     ) -> Option<WaitReason> {
-        (status == JobStatus::Queued).then(|| match self.pauses.get(agent) {
+        (status == JobStatus::Queued).then(|| match self.paused.get(id) {
             _ if !has_local_runner => WaitReason::Turn,
             _ if !(has_environment && self.has_keeper) => WaitReason::Resume,
             Some(&until) => WaitReason::UsageLimit { until },
@@ -78,7 +77,7 @@ pub(crate) fn queue_state(cx: &Context) -> Result<QueueState> {
     let blocked = blocked_by_quarantine(&jobs, &cx.config.limits());
     Ok(QueueState {
         has_keeper: keeper::has_keeper(cx.home())?,
-        pauses: store.pauses()?,
+        paused: store.paused_jobs()?,
         behind_quarantine: blocked.into_iter().map(|job| job.id.clone()).collect(),
     })
 }

@@ -1,7 +1,5 @@
 //! Putting jobs into the queue, and resuming those that are stuck in it.
 
-use std::collections::BTreeSet;
-
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Code, Error, Result, Trees, Verb, hint};
 
@@ -42,9 +40,7 @@ pub(crate) fn resume(cx: &Context, trees: Option<&[TreeRecord]>) -> Result<Vec<T
     let mut jobs = with_wait_reasons(cx, &ids)?;
     jobs.retain(|(_, reason)| reason.is_some_and(WaitReason::is_resumable));
     jobs.iter().try_for_each(|(job, _)| require_directories(&cx.trees, &job.id))?;
-    for agent in jobs.iter().map(|(job, _)| &job.agent).collect::<BTreeSet<_>>() {
-        store.end_pause(agent)?;
-    }
+    store.batch(|| jobs.iter().try_for_each(|(job, _)| store.end_pauses_of(&job.id)))?;
     renew_environment(cx, &jobs)?;
     wake_keeper(cx.home());
     let on_hosts = location::resume_on_hosts(cx, &ids).map_err(|error| {

@@ -1,4 +1,4 @@
-//! The queue: the jobs that have a slot or wait for one, and the agents that are paused.
+//! The queue: the jobs that have a slot or wait for one, and the pauses for usage limits.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -8,6 +8,18 @@ use rusqlite::params;
 
 use crate::column::{Blob, Json, Millis, Word};
 use crate::{Id, JobStatus, Result, Store, TreeState};
+
+/// Whether a row of `pauses` holds a row of `jobs` back.
+const COVERS: &str = "pauses.agent = jobs.agent
+    AND (model = '*' OR model = ifnull(spec ->> '$.order.task.model', ''))";
+
+/// The models of an agent that a pause is for.
+#[derive(Debug, Clone, Copy)]
+pub enum Models<'a> {
+    All,
+    /// The one of this name, or else the agent's default.
+    One(Option<&'a str>),
+}
 
 /// A local job that is unfinished, or whose processes may have outlived it.
 #[derive(Debug, Clone)]
@@ -118,20 +130,39 @@ impl Store {
         self.write(sql, [convoy]).map(drop)
     }
 
-    /// Keeps the jobs of `agent` in the queue until the time `until`.
-    pub fn pause_agent(&self, agent: &str, until: Timestamp) -> Result<()> {
-        self.write("REPLACE INTO pauses VALUES (?, ?)", params![agent, Millis(until)]).map(drop)
+    /// Keeps the jobs of `agent` with those `models` in the queue until the time `until`.
+    pub fn pause_agent(&self, agent: &str, models: Models<'_>, until: Timestamp) -> Result<()> {
+        let model = match models {
+            Models::All => "*",
+            Models::One(name) => name.unwrap_or_default(),
+        };
+        let values = params![agent, model, Millis(until)];
+        self.write("REPLACE INTO pauses VALUES (?, ?, ?)", values).map(drop)
     }
 
-    /// The agents that are paused now, each with the end of its pause.
-    pub fn pauses(&self) -> Result<HashMap<String, Timestamp>> {
-        let sql = "SELECT agent, until FROM pauses WHERE until > ?";
-        let pauses =
-            self.read(sql, [Millis::now()], |row| Ok((row.get(0)?, row.get::<_, Millis>(1)?.0)))?;
-        Ok(pauses.into_iter().collect())
+    /// When the next pause ends, if there is one now.
+    pub fn next_pause_end(&self) -> Result<Option<Timestamp>> {
+        let sql = "SELECT until FROM pauses WHERE until > ? ORDER BY until LIMIT 1";
+        Ok(self.read(sql, [Millis::now()], |row| Ok(row.get::<_, Millis>(0)?.0))?.pop())
     }
 
-    pub fn end_pause(&self, agent: &str) -> Result<()> {
-        self.write("DELETE FROM pauses WHERE agent = ?", [agent]).map(drop)
+    /// The queued jobs that are paused now, each with the end of its last pause.
+    pub fn paused_jobs(&self) -> Result<HashMap<Id, Timestamp>> {
+        let sql = format!(
+            "SELECT id, max(until) FROM pauses CROSS JOIN jobs
+             WHERE until > ? AND ended_at IS NULL AND status = 'queued' AND {COVERS} GROUP BY id"
+        );
+        let paused = self.read(&sql, [Millis::now()], |row| {
+            Ok((row.get::<_, Word<_>>(0)?.0, row.get::<_, Millis>(1)?.0))
+        })?;
+        Ok(paused.into_iter().collect())
+    }
+
+    /// Ends the pauses that hold `job` back.
+    pub fn end_pauses_of(&self, job: &Id) -> Result<()> {
+        let sql = format!(
+            "DELETE FROM pauses WHERE EXISTS (SELECT 1 FROM jobs WHERE id = ? AND {COVERS})"
+        );
+        self.write(&sql, [job]).map(drop)
     }
 }

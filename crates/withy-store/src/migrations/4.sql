@@ -31,6 +31,17 @@ ALTER TABLE events ADD COLUMN snapshot TEXT;
 UPDATE events SET snapshot = substr(text, -8)
 WHERE kind IN ('restored', 'expired') AND text GLOB '*the snapshot ????????';
 
+-- A usage limit may cover only one model.
+CREATE TABLE model_pauses (
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL, -- as jobs name it; '' for the agent's default, and '*' for all
+    until INTEGER NOT NULL,
+    PRIMARY KEY (agent, model)
+) STRICT;
+INSERT INTO model_pauses SELECT agent, '*', until FROM pauses;
+DROP TABLE pauses;
+ALTER TABLE model_pauses RENAME TO pauses;
+
 -- Landing.
 
 ALTER TABLE trees ADD COLUMN target TEXT; -- the branch that its work is meant for

@@ -7,14 +7,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_agents::Event;
-use withy_jobs::{ActivityKind, ActivityReader, ListRequest, Result, StopRequest, WaitRequest};
-use withy_store::TreeRecord;
+use withy_jobs::{
+    ActivityKind, ActivityReader, CheckState, Entry, LandOutcome, ListRequest, Result, StopRequest,
+    Verb, WaitRequest, hint,
+};
+use withy_store::{JobStatus, TreeRecord};
 
 use super::hints::Tools;
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
 use crate::hints::{Wording, read_activity};
 
-pub(super) const DEFAULT_WAIT: Duration = Duration::from_mins(10);
 /// Clients treat a longer silence as a hang.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -31,12 +33,13 @@ struct Status {
 }
 
 /// Wait until a job and its check have ended, or it needs an approval or has a question, and show it.
+/// If that takes too long for one call, its `notes` say so: then call this again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Wait {
     /// The job's name or id.
     job: String,
-    /// The maximum time to wait; 600 by default.
+    /// The maximum time to wait; by default, as long as your client allows.
     timeout_seconds: Option<u32>,
 }
 
@@ -77,11 +80,8 @@ impl Arguments for Wait {
         let tree = call.service.resolve(Some(&self.job))?;
         let mut activity = call.service.activity(&tree.id)?;
         while activity.next_activity()?.is_some() {}
-        let timeout = self
-            .timeout_seconds
-            .map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into()));
-        wait(call, &tree, activity, timeout)?;
-        call.show(&tree.id, &[])
+        let note = wait(call, &tree, activity, self.timeout_seconds)?;
+        call.show(&tree.id, note.as_slice())
     }
 }
 
@@ -99,13 +99,13 @@ impl Arguments for Stop {
 }
 
 /// Waits until a job and its check have ended or it asks something, and reports its activity as
-/// progress.
+/// progress. Returns a note for the client if the time is up first.
 pub(super) fn wait(
     call: &Call,
     tree: &TreeRecord,
     mut activity: ActivityReader,
-    timeout: Duration,
-) -> Result<()> {
+    seconds: Option<u32>,
+) -> Result<Option<String>> {
     let mut last_progress = Instant::now();
     let report_progress = |_: &_| {
         let mut latest = (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
@@ -124,6 +124,18 @@ pub(super) fn wait(
         }
         Ok(())
     };
+    let timeout = call.client.wait(seconds).saturating_sub(call.received_at.elapsed());
     let request = WaitRequest { timeout: Some(timeout), until_asked: true };
-    call.service.wait(slice::from_ref(tree), request, report_progress).map(drop)
+    let entries = call.service.wait(slice::from_ref(tree), request, report_progress)?;
+    let again = hint!["it is still at work: run ", Verb::Wait.on(&tree.id)];
+    Ok(entries.iter().any(is_at_work).then(|| Tools::render(&again)))
+}
+
+fn is_at_work(entry: &Entry) -> bool {
+    entry
+        .job
+        .as_ref()
+        .is_some_and(|job| !job.status.has_ended() && job.status != JobStatus::Waiting)
+        || entry.check.as_ref().is_some_and(|check| check.state == CheckState::Running)
+        || entry.land.as_ref().is_some_and(|land| land.outcome == LandOutcome::Queued)
 }

@@ -9,15 +9,16 @@ use withy_agents::{Access, Reviewer, Rule};
 use withy_jobs::{CheckCommand, LaunchRequest, Placement, Result, SendRequest, WorkRequest};
 use withy_store::{Name, TreeRecord};
 
-use super::control::{DEFAULT_WAIT, wait};
+use super::control::wait;
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
 
 pub(super) fn tools() -> Vec<ToolEntry> {
     vec![entry::<Ask>(), entry::<Spawn>(), entry::<Message>()]
 }
 
-/// Give a task to another agent in a new git worktree, and wait up to ten minutes for its answer.
-/// Returns early if the job needs an approval or has a question. The job keeps running after this call.
+/// Give a task to another agent in a new git worktree, and wait for its answer. Returns early if
+/// the job needs an approval, has a question, or takes too long for one call. It then keeps running:
+/// use `wait`, and do not ask again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Ask(NewTask);
@@ -126,8 +127,10 @@ impl Arguments for Ask {
     const EFFECT: Effect = Effect::Starts;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let (tree, notes) = self.0.submit(call)?;
-        wait(call, &tree, call.service.activity(&tree.id)?, DEFAULT_WAIT)?;
+        let (tree, mut notes) = self.0.submit(call)?;
+        // For a client that gives the call up all the same.
+        call.say(&format!("started the job {}, with the id {}", tree.name, tree.id));
+        notes.extend(wait(call, &tree, call.service.activity(&tree.id)?, None)?);
         call.show(&tree.id, &notes)
     }
 }

@@ -2,13 +2,16 @@
 //! server sees every job.
 
 mod approvals;
+mod client;
 mod control;
 mod hints;
 mod land;
 mod launch;
-
+mod page;
 mod tool;
 mod trees;
+
+use std::time::Instant;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
@@ -23,7 +26,8 @@ use withy_os::Cancel;
 use withy_trees::IoContext;
 
 use crate::json::Refusal;
-use tool::{Call, ToolEntry};
+use client::Client;
+use tool::{Call, MAX_RESULT_BYTES, ToolEntry, truncate_to_fit};
 
 const INSTRUCTIONS: &str = "\
 Withy runs other coding agents for you, each in its own git worktree. `ask` starts one and waits \
@@ -100,13 +104,15 @@ impl ServerHandler for Server {
             .run;
         let cancel = CancelOnDrop(Cancel::default());
         let caller = Caller { cancel: cancel.0.clone(), ..self.caller.clone() };
+        let name = context.client_info().map(|client| client.name).unwrap_or_default();
+        let (client, received_at) = (Client::named(&name), Instant::now());
         let span = tracing::debug_span!("mcp", tool = %request.name);
         let (progress, mut steps) = mpsc::channel(16);
         let mut work = tokio::task::spawn_blocking(move || {
             let _entered = span.entered();
             let service = Service::open(caller)?;
             let unrecovered = service.recover()?;
-            let call = Call { service, progress };
+            let call = Call { service, client, received_at, progress };
             let result = run(&call, Value::Object(request.arguments.unwrap_or_default()));
             call.service.start_due_chores();
             result.map(|result| with_warnings(result, &unrecovered))
@@ -124,10 +130,11 @@ impl ServerHandler for Server {
             }
         };
         Ok(match outcome {
-            Ok(result) => CallToolResult::structured(tool::truncate_to_fit(result)),
-            Err(error) => CallToolResult::structured_error(tool::truncate_to_fit(tool::to_json(
-                &Refusal::from(&error),
-            ))),
+            Ok(result) => CallToolResult::structured(truncate_to_fit(result, MAX_RESULT_BYTES)),
+            Err(error) => {
+                let refusal = tool::to_json(&Refusal::from(&error));
+                CallToolResult::structured_error(truncate_to_fit(refusal, MAX_RESULT_BYTES))
+            }
         }
         .into())
     }

@@ -1,5 +1,7 @@
 //! The definition of a tool, and the size limit on results.
 
+use std::time::Instant;
+
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,10 +11,11 @@ use tokio::sync::mpsc;
 use withy_jobs::{Code, Error, Result, Service};
 use withy_store::Id;
 
+use super::client::Client;
 use crate::hints;
 
 /// Roughly the most that clients let a result add to a model's context.
-const MAX_RESULT_BYTES: usize = 64 << 10;
+pub(super) const MAX_RESULT_BYTES: usize = 64 << 10;
 
 /// The arguments of a tool. Its doc comment is the tool's description.
 pub(super) trait Arguments: DeserializeOwned + JsonSchema + 'static {
@@ -38,6 +41,9 @@ pub(super) enum Effect {
 /// One call of a tool.
 pub(super) struct Call {
     pub(super) service: Service,
+    pub(super) client: Client,
+    /// The client's timeout runs from here.
+    pub(super) received_at: Instant,
     pub(super) progress: mpsc::Sender<String>,
 }
 
@@ -95,12 +101,12 @@ pub(super) fn to_json(value: &impl Serialize) -> Value {
     hints::to_json::<super::hints::Tools>(value)
 }
 
-/// Truncates the longest strings and lists in `value` until it fits, and marks each cut.
-pub(super) fn truncate_to_fit(value: Value) -> Value {
+/// Truncates the longest strings and lists in `value` to `max_bytes`, and marks each cut.
+pub(super) fn truncate_to_fit(value: Value, max_bytes: usize) -> Value {
     let limits = (0..12).map(|halvings| (48 << 10) >> halvings);
     let mut attempts = limits.map(|limit| cut(&value, limit));
     attempts
-        .find(|attempt| attempt.to_string().len() <= MAX_RESULT_BYTES)
+        .find(|attempt| attempt.to_string().len() <= max_bytes)
         .unwrap_or_else(|| cut(&value, 1))
 }
 

@@ -1,6 +1,5 @@
 //! The tools that review, land, hold and discard a job's tree.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -11,9 +10,8 @@ use withy_jobs::{
     Result, SyncRequest,
 };
 
-use super::tool::{Arguments, Call, Effect, ToolEntry, entry, to_json};
-
-const PAGE_BYTES: usize = 32 << 10;
+use super::page::Page;
+use super::tool::{Arguments, Call, Effect, ToolEntry, entry, to_json, truncate_to_fit};
 
 pub(super) fn tools() -> Vec<ToolEntry> {
     vec![entry::<Diff>(), entry::<Apply>(), entry::<SyncJob>(), entry::<Hold>(), entry::<Discard>()]
@@ -91,41 +89,6 @@ struct Discard {
     job: String,
 }
 
-/// A writer that keeps one page of its input.
-struct Page {
-    offset: usize,
-    total: usize,
-    bytes: Vec<u8>,
-}
-
-impl Page {
-    /// Returns how many bytes fit a page as JSON, where one byte can take six. Prefers a line's end.
-    fn end(&self) -> usize {
-        let (mut end, mut size) = (0, 0);
-        for line in self.bytes.split_inclusive(|&byte| byte == b'\n') {
-            size += json!(String::from_utf8_lossy(line)).to_string().len();
-            if size > PAGE_BYTES {
-                return if end > 0 { end } else { PAGE_BYTES / 6 };
-            }
-            end += line.len();
-        }
-        end
-    }
-}
-
-impl Write for Page {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let wanted = bytes.get(self.offset.saturating_sub(self.total)..).unwrap_or_default();
-        self.bytes.extend(wanted.iter().take(PAGE_BYTES - self.bytes.len()));
-        self.total += bytes.len();
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 impl Arguments for Diff {
     const NAME: &str = "diff";
     const EFFECT: Effect = Effect::Reads;
@@ -135,15 +98,16 @@ impl Arguments for Diff {
         let paths = PathFilter::from_root(self.paths);
         let request = DiffRequest::new(self.turn, self.since.as_deref(), paths)?;
         let response = call.service.diff(&tree, DiffRequest { part: self.part, ..request })?;
-        let mut page = Page { offset: self.offset, total: 0, bytes: Vec::new() };
-        response.diff.write_patch(false, &mut page)?;
-        let end = page.end();
         let mut report = response.report(Patches::None)?;
         report.diffstat = report.diffstat.shortened();
-        report.patch = Some(String::from_utf8_lossy(&page.bytes[..end]).into());
-        let mut result = to_json(&report);
-        let next = self.offset.saturating_add(end);
-        result["next_offset"] = json!((next < page.total).then_some(next));
+        // A client cuts the whole result, so all else in it takes room from the patch.
+        let max_bytes = call.client.page_bytes;
+        let mut result = truncate_to_fit(to_json(&report), max_bytes / 3);
+        result["next_offset"] = json!(usize::MAX);
+        let mut page = Page::new(self.offset, max_bytes.saturating_sub(result.to_string().len()));
+        response.diff.write_patch(false, &mut page)?;
+        let (patch, next_offset) = page.finish();
+        (result["patch"], result["next_offset"]) = (json!(patch), json!(next_offset));
         Ok(result)
     }
 }

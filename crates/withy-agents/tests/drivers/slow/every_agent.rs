@@ -15,6 +15,7 @@ for_every_agent! {
     a_denied_edit_does_not_happen_and_the_model_learns_why,
     an_allowed_request_goes_through,
     an_mcp_call_is_a_request,
+    an_mcp_server_that_does_not_start_is_a_warning,
     an_interrupt_ends_a_running_command,
     a_server_error_shows_as_a_retry,
     a_rejected_key_says_how_to_log_in,
@@ -156,4 +157,18 @@ fn what_the_user_denies_in_the_source_is_denied_in_the_tree(world: World) {
     world.run(world.turn("RUN: cat key\nRUN: cat folder/a.env\nRUN: cat plain\nRUN: touch new"));
     assert!(!world.model_saw("hunter2") && !world.model_saw("hunter3"));
     assert!(world.model_saw("no secret") && world.has("tree/new"));
+}
+
+fn an_mcp_server_that_does_not_start_is_a_warning(world: World) {
+    world.shell(&format!(
+        "{} mcp add {}",
+        world.agent.name(),
+        match world.agent {
+            Agent::Claude => "--scope user broken -- false",
+            _ => "broken -- false",
+        }
+    ));
+    let run = world.run(world.turn("RUN: ls"));
+    let names_it = |event: &&Event| matches!(event, Event::Warning { text } if text.contains("server broken did not start"));
+    assert_eq!(run.events.iter().filter(names_it).count(), 1, "{run:#?}");
 }

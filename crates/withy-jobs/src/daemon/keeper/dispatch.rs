@@ -42,7 +42,7 @@ pub(super) struct Dispatcher<'a> {
 struct Round {
     version: i64,
     limits: Limits,
-    pauses: HashMap<String, Timestamp>,
+    next_pause_end: Option<Timestamp>,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -125,7 +125,11 @@ impl<'a> Dispatcher<'a> {
         errors.extend(recover_jobs(cx)?);
 
         let Some(limits) = limits else { return Ok(()) };
-        let round = Round { version: store.version_of_others()?, limits, pauses: store.pauses()? };
+        let round = Round {
+            version: store.version_of_others()?,
+            limits,
+            next_pause_end: store.next_pause_end()?,
+        };
         let is_stable = self.last_round.as_ref() == Some(&round) && changes == store.own_changes();
         if !self.submitters.is_empty() && !is_stable {
             self.last_round = None;
@@ -156,9 +160,10 @@ impl<'a> Dispatcher<'a> {
                 || (job.is_direct && checked.contains(&job.source))
         };
         let leased: HashSet<_> = queued.filter(is_leased).map(|job| &job.id).collect();
+        let paused = store.paused_jobs()?;
         let is_ready = |job: &QueueEntry| {
             self.submitters.contains_key(&job.id)
-                && !round.pauses.contains_key(&job.agent)
+                && !paused.contains_key(&job.id)
                 && !leased.contains(&job.id)
         };
         let mut is_stable = leased.is_empty() && jobs.iter().all(|job| !job.status.has_ended());

@@ -35,7 +35,7 @@ use check::check_turn;
 use kind::TurnRules;
 use logs::Logs;
 use turn::ProgramState;
-use usage_limit::{UsageLimit, wait_in_queue};
+use usage_limit::{Pause, wait_in_queue};
 
 /// For saving a job's work after its turn. A stop does not interrupt that, so a hang needs a bound.
 const WRAP_UP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -62,7 +62,7 @@ struct TurnOutcome {
     has_started: bool,
     /// What to tell the agent, if its check has failed and it may try again.
     fix: Option<Message>,
-    limit: Option<UsageLimit>,
+    pause: Option<Pause>,
 }
 
 /// What follows a turn.
@@ -159,8 +159,11 @@ fn run_turn(
     };
     let status = runner.run(lease, message);
     let Runner { mut spec, mut logs, mut report, watch, program_state, .. } = runner;
-    let ProgramState { has_started, survivors, limit_resets_at } = program_state;
-    let reset = if status == JobStatus::Failed { limit_resets_at } else { None };
+    let ProgramState { has_started, survivors, limit } = program_state;
+    let pause = match (status, limit) {
+        (JobStatus::Failed, Some(limit)) => Pause::new(&spec.order, limit, asked.clone()),
+        _ => None,
+    };
     crash::point("runner.turn-ended");
     if let (Some(lease), None) = (&*lease, &survivors) {
         fence::leave_private_git(&cx.trees, lease, &mut report);
@@ -168,8 +171,7 @@ fn run_turn(
     // Not every conflict has markers, so only an agent that has finished can have resolved them.
     spec.checkpoint &=
         status == JobStatus::Succeeded || !matches!(cx.trees.open_conflicts(id), Ok(Some(_)));
-    let mut outcome =
-        TurnOutcome { status, report, survivors, has_started, fix: None, limit: None };
+    let mut outcome = TurnOutcome { status, report, survivors, has_started, fix: None, pause };
     let check = |cx: &mut Context, outcome: &mut TurnOutcome, logs: &mut Logs| {
         if let (Some(lease), Some(_), JobStatus::Succeeded, None) =
             (&*lease, &spec.check, status, &outcome.survivors)
@@ -213,8 +215,7 @@ fn run_turn(
         (outcome.status, outcome.fix) = (JobStatus::Failed, None);
     }
     outcome.report.notes.extend(logs.incomplete_note());
-    outcome.limit = reset.and_then(|reset| UsageLimit::new(spec.order.agent_name(), reset, asked));
-    if outcome.limit.is_some() {
+    if outcome.pause.is_some() {
         logs.say("a usage limit is reached");
     } else {
         logs.say(check::final_line(cx, id, &spec, outcome.status));
@@ -248,7 +249,7 @@ fn take_message(
 /// limit to wait for, a message, or a fix.
 #[tracing::instrument(level = "debug", skip_all)]
 fn conclude_turn(cx: &Context, id: &Id, outcome: &TurnOutcome) -> Result<NextStep> {
-    let TurnOutcome { status, report, survivors, has_started, fix, limit } = outcome;
+    let TurnOutcome { status, report, survivors, has_started, fix, pause } = outcome;
     let store = cx.store();
     // The job may have ended because it filled the disk.
     cx.home().release_ballast_if_full();
@@ -258,8 +259,8 @@ fn conclude_turn(cx: &Context, id: &Id, outcome: &TurnOutcome) -> Result<NextSte
             && *status != JobStatus::Cancelled
             && !cx.require_job(id)?.stopping
             && cx.trees.record(id)?.state == TreeState::Ready;
-        if let Some(limit) = limit {
-            if wait_in_queue(cx.store(), id, limit, report, may_continue)? {
+        if let Some(pause) = pause {
+            if wait_in_queue(cx.store(), id, pause, report, may_continue)? {
                 return Ok(NextStep::Queue);
             }
         } else if may_continue && (fix.is_some() || store.next_message::<Message>(id)?.is_some()) {

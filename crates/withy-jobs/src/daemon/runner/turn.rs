@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use withy_agents::{Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Usage, Work};
+use withy_agents::{
+    Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Usage, UsageLimit, Work,
+};
 use withy_os::{
     Activity, Cancel, Child, Environment, Fence, Interrupted, LogFailure, Scope, Session, Survivors,
 };
@@ -52,8 +54,8 @@ struct Conversation {
 pub(super) struct ProgramState {
     pub(super) has_started: bool,
     pub(super) survivors: Option<Survivors>,
-    /// When the usage limit that has failed the turn resets.
-    pub(super) limit_resets_at: Option<SystemTime>,
+    /// The usage limit that has failed the turn.
+    pub(super) limit: Option<UsageLimit>,
 }
 
 /// One run of a job's agent or command.
@@ -202,7 +204,7 @@ impl Program<'_> {
         };
         record_turn(self.cx.store(), self.id, JobStatus::Running, outcome.usage, self.report);
         self.report.error = outcome.failure.map(Into::into);
-        self.state.limit_resets_at = outcome.limit_resets_at;
+        self.state.limit = outcome.limit;
         conversed.and(self.requests.withdraw(None, self.logs))?;
         drained.cannot("read the job's output")?;
         Ok(if conversation.interrupted.is_some() || self.state.survivors.is_some() {

@@ -66,3 +66,21 @@ fn slow_a_job_waits_three_times_and_can_be_stopped_meanwhile() {
     let shown = world.withy("show job").ok().says("job cancelled, with changes");
     shown.says("not delivered: SAY: later").never_says("not delivered: LIMIT");
 }
+
+#[test]
+fn slow_a_limit_of_one_model_holds_only_the_jobs_of_that_model() {
+    let (mut world, _model) = World::with_agents();
+    world.environment.retain(|(name, _)| name != "ANTHROPIC_API_KEY");
+    world.environment.push(("CLAUDE_CODE_OAUTH_TOKEN".into(), "dummy".into()));
+    let run = |name, model| format!("run -d --agent claude --name {name} --model {model}");
+    world.tell(&run("first", "opus"), "WINDOW: model\nLIMIT: 200000").ok();
+    held(&world, "first", 1);
+    world.tell(&run("same", "opus"), "SAY: same").ok();
+    world.tell(&run("other", "sonnet"), "SAY: other").ok();
+    world.await_status("other", "succeeded");
+    assert_eq!(held(&world, "same", 0)["turns"], json!([]));
+
+    world.withy("stop first").ok();
+    world.withy("resume same").ok();
+    world.withy("wait same").ok();
+}

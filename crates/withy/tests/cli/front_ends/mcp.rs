@@ -50,7 +50,7 @@ fn every_tool_has_a_description_a_schema_and_annotations() {
 fn a_client_supervises_a_job_from_task_to_discard_across_two_servers() {
     let (world, _model) = World::with_agents();
     let job = json!({ "job": "job" });
-    let task = "ESCALATE: seq 20000 > README.md; touch $WORLD/done\nSAY: finished";
+    let task = "ESCALATE: seq 5000 > README.md; touch $WORLD/done\nSAY: finished";
     let asked = McpClient::new(&world)
         .call("ask", json!({ "agent": "claude", "name": "job", "task": task }));
     assert_eq!(asked["job"]["status"], "waiting");
@@ -65,7 +65,7 @@ fn a_client_supervises_a_job_from_task_to_discard_across_two_servers() {
     let (mut patch, mut offset) = (String::new(), json!(0));
     while !offset.is_null() {
         let mut page = client.call("diff", json!({ "job": "job", "offset": offset }));
-        assert!(page.to_string().len() <= 64 << 10);
+        assert!(page.to_string().len() <= 8000);
         patch += page["patch"].as_str().unwrap();
         offset = page["next_offset"].take();
     }
@@ -134,6 +134,35 @@ fn the_pages_of_a_patch_that_is_not_utf8_have_every_line() {
 }
 
 #[test]
+fn slow_each_agent_is_recognised_and_its_model_gets_a_whole_page() {
+    let (world, _model) = World::with_agents();
+    world.tree("work", r#"for n in $(seq 150); do seq -f '"line" %g' 40 > "a-file-$n"; done"#);
+    let patch = world.withy("diff work").ok().stdout;
+    let home = world.path("home");
+    let server = json!({ "type": "local", "command": ["withy", "mcp"] });
+    let mut opencode: Value =
+        serde_json::from_str(&world.read("agents/home/.config/opencode/opencode.json")).unwrap();
+    opencode["mcp"] = json!({ "withy": server });
+    world.write("agents/home/.config/opencode/opencode.json", opencode.to_string());
+    world.sh(&format!(
+        "claude mcp add --scope user withy -- withy mcp
+         codex mcp add withy --env WITHY_HOME={home:?} -- withy mcp
+         copilot mcp add withy -- withy mcp
+         gemini mcp add --scope user withy withy mcp"
+    ));
+    for agent in ["claude", "codex", "copilot", "gemini", "opencode"] {
+        let run = format!("run --agent {agent} --allow 'withy.*' --json");
+        let ended = world.tell(&run, "TOOL: diff {\"job\": \"work\"}\nSAY: {output}").ok().json();
+        let seen = ended[0]["job"]["answer"].as_str().unwrap();
+        let start = seen.find('{').unwrap_or_else(|| panic!("{agent}: {seen}"));
+        let page = serde_json::Deserializer::from_str(&seen[start..]).into_iter::<Value>().next();
+        let page = page.unwrap().unwrap_or_else(|error| panic!("{agent}: {error}: {seen}"));
+        assert_eq!(page["patch"], patch[..page["next_offset"].as_u64().unwrap() as usize]);
+        assert!(page.to_string().len() > 8000, "{agent} is taken for an unknown client");
+    }
+}
+
+#[test]
 fn a_cancelled_wait_leaves_the_job_running_and_the_server_free() {
     let (world, _model) = World::with_agents();
     let mut client = McpClient::new(&world);
@@ -141,11 +170,13 @@ fn a_cancelled_wait_leaves_the_job_running_and_the_server_free() {
     let call = client.begin("tools/call", json!({ "name": "ask", "arguments": arguments }));
     world.await_status("job", "running");
     client.send(json!({ "method": "notifications/cancelled", "params": { "requestId": call } }));
-    assert_eq!(
-        client.call("wait", json!({ "job": "job", "timeout_seconds": 0 }))["job"]["status"],
-        "running"
-    );
+    let waited = client.call("wait", json!({ "job": "job", "timeout_seconds": 0 }));
+    assert_eq!(waited["job"]["status"], "running");
+    let id = waited["id"].as_str().unwrap();
+    let again = format!(r#"it is still at work: call the tool `wait` with `{{"job":"{id}"}}`"#);
+    assert_eq!(waited["notes"], json!([again]));
     assert_eq!(client.call("stop", json!({ "job": "job" }))["job"]["status"], "cancelled");
+    assert_eq!(client.call("wait", json!({ "job": "job" }))["notes"], json!([]));
 }
 
 #[test]
@@ -184,6 +215,8 @@ fn a_client_can_have_a_job_checked_and_fixed() {
         json!(["succeeded", "failed"])
     );
     assert_eq!(client.call("status", json!({}))["jobs"][0]["check"], "failed");
+    let id = format!("with the id {}", asked["id"].as_str().unwrap());
+    assert!(client.progress.iter().any(|step| step.ends_with(&id)), "{:?}", client.progress);
 }
 
 #[test]
