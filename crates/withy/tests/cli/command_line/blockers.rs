@@ -9,7 +9,7 @@ fn a_queued_job_names_those_that_have_its_slot() {
     let world = World::with_gates();
     world.configure("[jobs]\nlimit = 2");
     world.job("other", "-d", "exec hold other").ok();
-    world.job("try", "-d --attempts 3 --jobs 1", "exec hold $WITHY_NAME").ok();
+    world.job("try", "-d --attempts 3 --limit 1", "exec hold $WITHY_NAME").ok();
     world.held_at("try-1");
     world.withy("show try-2").ok().says("It waits for its turn.\n  behind other, try-1\n");
 
@@ -78,7 +78,7 @@ fn an_open_merge_shows_until_it_is_concluded() {
     let world = World::new();
     let path = world.tree("work", "echo mine > README.md; git commit -qam mine");
     world.sh("echo theirs > README.md; git commit -qam theirs");
-    world.withy("sync work").exits(1);
+    world.withy("sync work --by-hand").exits(1);
     let blocked = "It waits for its open merge to be resolved.\n  conflicts in README.md\n";
     world.withy("show work").ok().says(blocked);
     world.sh_in(path, "echo both > README.md; git commit -qam merge");
