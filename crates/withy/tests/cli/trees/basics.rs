@@ -202,12 +202,13 @@ fn a_hint_has_a_name_only_if_that_means_one_tree_everywhere() {
 
     world.tree("x", "");
     let hint = format!("`withy restore {there}`");
-    for command in ["apply", "diff", "path", "checkpoint", "sync", "hold", "snapshot"] {
+    for command in ["apply", "path", "checkpoint", "sync", "hold", "snapshot"] {
         world.withy(&format!("{command} {there}")).exits(3).says(&hint);
     }
-    let error = McpClient::new(&world).call("diff", json!({ "job": there }));
+    let error = McpClient::new(&world).call("apply", json!({ "job": there }));
     assert!(error["error"]["hint"].as_str().unwrap().contains(&hint), "{error}");
-    let answer = world.dashboard().call(&format!("GET /api/v1/trees/{there}/diff"), "").json(409);
+    let answer =
+        world.dashboard().call(&format!("POST /api/v1/trees/{there}/apply"), "{}").json(409);
     let route = format!("`POST /api/v1/trees/{there}/restore`");
     assert!(answer["error"]["hint"].as_str().unwrap().contains(&route), "{answer}");
 
