@@ -72,12 +72,13 @@ pub(crate) fn many_refs() {
             for (kind, start) in [
                 ("a job", &["withy", "run"][..]),
                 ("an unfenced job", &["withy", "run", "--no-fence"]),
-                ("a check", &["withy", "check", "first"]),
             ] {
                 let words = [start, &["--", "sh", "-ec", script]].concat();
                 worst = worst.max(compare(&format!("{kind} that {label}"), ROUNDS, &words));
             }
         }
+        // A check that changes its tree would not pass.
+        worst = worst.max(compare("a check", ROUNDS, &["withy", "check", "first", "--", "true"]));
         bench.await_quiet();
         verdict("at most twice as long", worst <= 2.0);
     }
