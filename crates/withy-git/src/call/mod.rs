@@ -3,6 +3,7 @@
 pub(crate) mod environment;
 mod fifo;
 mod stand_in;
+mod without_refs;
 
 use std::ffi::OsStr;
 use std::io;
@@ -72,6 +73,7 @@ pub struct Git {
     objects: Option<PathBuf>,
     borrowed: Vec<PathBuf>,
     stand_ins: Option<PathBuf>,
+    empty_git_dir: Option<PathBuf>,
     pub(crate) excludes: Vec<PathBuf>,
     /// What [`Self::status`] uses in place of the settings of submodules.
     pub(crate) overrides: Vec<Setting>,
@@ -100,6 +102,7 @@ impl Git {
             objects: None,
             borrowed: Vec::new(),
             stand_ins: None,
+            empty_git_dir: None,
             excludes: Vec::new(),
             overrides: Vec::new(),
         }

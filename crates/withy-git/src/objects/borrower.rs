@@ -63,7 +63,8 @@ impl Git {
         known: &[Oid],
         sink: &mut dyn Write,
     ) -> Result<bool> {
-        let call = self.call(&format!("{SMALL_WINDOWS} pack-objects --revs --local --window=0"));
+        let call = self
+            .call_without_refs(&format!("{SMALL_WINDOWS} pack-objects --revs --local --window=0"));
         let call = call.args(["--missing=allow-promisor", "--delta-base-offset", "-q", "--stdout"]);
         let mut sink = HeaderCapture::new(sink);
         call.input(revisions(wanted, known)).stream(&mut sink)?.success()?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use withy_os::raw::Bytes;
 
-use crate::call::SMALL_WINDOWS;
+use crate::call::{Call, SMALL_WINDOWS};
 use crate::{Error, Git, Oid, Result};
 
 /// Git's own `transfer.unpackLimit`: fewer objects are not worth a pack in the repository.
@@ -64,36 +64,13 @@ impl Git {
         known: &[Oid],
         sink: &mut dyn Write,
     ) -> Result<bool> {
-        self.write_pack(&["--revs", "--missing=allow-any"], refs, wanted, known, sink)
+        let call = self.call_without_refs(&pack_objects()).args(["--revs", "--missing=allow-any"]);
+        write_bundle(call, refs, wanted, known, sink)
     }
 
     /// Like [`Self::write_objects`], for just `objects` and nothing that they refer to.
     pub fn write_listed(&self, objects: &[Oid], sink: &mut dyn Write) -> Result<bool> {
-        self.write_pack(&[], &[], objects, &[], sink)
-    }
-
-    fn write_pack(
-        &self,
-        options: &[&str],
-        refs: &[(Bytes, Oid)],
-        wanted: &[Oid],
-        known: &[Oid],
-        sink: &mut dyn Write,
-    ) -> Result<bool> {
-        let Some(sample) = wanted.first() else { return Ok(false) };
-        let start = format!("# v3 git bundle\n@object-format={}\n", object_format(sample));
-        let refs =
-            refs.iter().map(|(name, oid)| [oid.as_str().as_bytes(), b" ", name, b"\n"].concat());
-        sink.write_all(&[start.into_bytes(), refs.flatten().collect(), b"\n".into()].concat())
-            .map_err(|source| Error::Io { place: "a bundle".into(), source })?;
-        // Existing deltas are reused, and no new ones are computed.
-        let call = self
-            .call(&format!("{SMALL_WINDOWS} pack-objects --window=0"))
-            .args(options)
-            .args(["--compression=1", "--delta-base-offset", "--quiet", "--stdout"]);
-        let mut sink = HeaderCapture::new(sink);
-        call.input(revisions(wanted, known)).stream(&mut sink)?.success()?;
-        Ok(sink.has_objects())
+        write_bundle(self.call(&pack_objects()), &[], objects, &[], sink)
     }
 
     /// Imports a file that [`Self::write_objects`] wrote. Objects that already exist count as new
@@ -146,6 +123,29 @@ impl Git {
         };
         Ok(output.lines().filter_map(if_lacking).collect())
     }
+}
+
+/// Existing deltas are reused, and no new ones are computed.
+fn pack_objects() -> String {
+    format!("{SMALL_WINDOWS} pack-objects --window=0")
+}
+
+fn write_bundle(
+    pack_objects: Call<'_>,
+    refs: &[(Bytes, Oid)],
+    wanted: &[Oid],
+    known: &[Oid],
+    sink: &mut dyn Write,
+) -> Result<bool> {
+    let Some(sample) = wanted.first() else { return Ok(false) };
+    let start = format!("# v3 git bundle\n@object-format={}\n", object_format(sample));
+    let refs = refs.iter().map(|(name, oid)| [oid.as_str().as_bytes(), b" ", name, b"\n"].concat());
+    sink.write_all(&[start.into_bytes(), refs.flatten().collect(), b"\n".into()].concat())
+        .map_err(|source| Error::Io { place: "a bundle".into(), source })?;
+    let call = pack_objects.args(["--compression=1", "--delta-base-offset", "--quiet", "--stdout"]);
+    let mut sink = HeaderCapture::new(sink);
+    call.input(revisions(wanted, known)).stream(&mut sink)?.success()?;
+    Ok(sink.has_objects())
 }
 
 /// Forwards a pack, and keeps its header.

@@ -21,6 +21,7 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn open(home: Home, git: Git, settings: Settings) -> Result<Self> {
         let git = git.with_scratch_lock(home.scratch_lock()).with_stand_ins(home.private_git());
+        let git = git.with_empty_git_dir(home.path().join("no-refs"));
         Ok(Self { store: Store::open(home.path())?, home, git, settings })
     }
 

@@ -146,3 +146,14 @@ fn slow_turns_do_not_pile_up_packs() {
     assert_eq!(world.sh("ls .git/objects/pack/*.pack").lines().count(), 3);
     assert_eq!(world.sh("git fsck --no-dangling; git rev-list --count main..withy/work"), "10");
 }
+
+#[test]
+fn slow_no_git_reads_the_loose_tags_after_the_first_turn() {
+    let world = crowded("git update-ref refs/remotes/origin/main main");
+    world.job("first", "", "true").ok();
+    world.sh("git commit -q --allow-empty -m user
+         GIT_TRACE_REFS=$WORLD/trace withy run -- sh -ec 'echo more >> README.md; git commit -qam more'");
+    let trace = world.read("trace");
+    assert!(trace.contains("refs/withy/"), "Withy's own calls are not traced");
+    assert_eq!(trace.lines().find(|line| line.contains("refs/tags/t2")), None);
+}
