@@ -1,5 +1,7 @@
 //! Taking the landings of a run of `land` back.
 
+use std::collections::BTreeSet;
+
 use withy_git::{Head, Oid};
 use withy_store::{Id, TreeRecord};
 
@@ -41,10 +43,13 @@ pub(crate) fn require_undoable(cx: &Context, trees: &[TreeRecord], land: &Id) ->
             require_movable_base(&cx.store, record)?;
         }
     }
-    let Some(oldest) = git.first_parent_line(Some(start), end)?.into_iter().next() else {
-        return Ok(());
-    };
-    let users = built_on(cx, record, &oldest.id, &reference.to_string(), land)?;
+    let mut users = BTreeSet::new();
+    for (record, plan) in &landings {
+        let commits = git.first_parent_line(Some(plan.head_commit()?), destination(plan)?)?;
+        if let Some(oldest) = commits.first() {
+            users.extend(built_on(cx, record, &oldest.id, &reference.to_string(), land)?);
+        }
+    }
     if users.is_empty() {
         Ok(())
     } else {
@@ -89,8 +94,8 @@ fn landing_of(cx: &Context, record: &TreeRecord, land: &Id) -> Result<Plan> {
     })
 }
 
-/// Names the refs besides `branch` that contain `commit`, and the trees that were started on it.
-/// A tree that was only synced with it still shows its own work without it.
+/// Names the refs besides `branch` that contain `commit`, which `record` has landed, and the trees
+/// that were started on it. A tree that was only synced with it still shows its own work without it.
 fn built_on(
     cx: &Context,
     record: &TreeRecord,
@@ -100,7 +105,9 @@ fn built_on(
 ) -> Result<Vec<String>> {
     let git = cx.git.in_repo_of(record);
     let mut users = git.refs_containing(commit)?;
-    users.retain(|name| name != branch);
+    // It is that tree's own work, and the very same commit if both were made in one second.
+    let origin = own_branch(record).map(|name| name.to_string());
+    users.retain(|name| name != branch && Some(name) != origin.as_ref());
     let landed_at = cx.store.start_of_land(land)?;
     for tree in cx.store.trees()?.iter().filter(|tree| tree.repo == record.repo && tree.has_base())
     {

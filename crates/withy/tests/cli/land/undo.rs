@@ -48,6 +48,19 @@ fn nothing_is_undone_that_something_is_built_on() {
 }
 
 #[test]
+fn a_tree_that_has_the_commit_that_it_landed_is_not_built_on_it() {
+    let world = world();
+    trees(&world, "a b");
+    world.sh("withy land a b --check true; withy exec a -- git reset -q --hard main");
+    world.changes_nothing("land --undo", 3).says("refs/heads/withy/a");
+    world.sh("withy exec a -- git reset -q --hard main~; withy land --undo");
+    assert_eq!((log(&world, "main"), &world.entry("a")["landed"]), (String::new(), &false.into()));
+    world.withy("diff a --stat").ok().says("a.txt").never_says("b.txt");
+    world.withy("land a b --check true").ok();
+    assert_eq!(log(&world, "main"), "a b");
+}
+
+#[test]
 fn an_undo_keeps_the_users_equal_edit_and_skips_no_land() {
     let world = world();
     trees(&world, "a b");
