@@ -26,7 +26,7 @@ pub enum Reset {
     At(Timestamp),
     /// During this minute of the agent's local time.
     Local(DateTime),
-    /// The same, on the day on which it was said.
+    /// During this minute of local time, on the day on which the agent said it.
     Today(Time),
 }
 

@@ -41,7 +41,7 @@ pub(crate) struct Progress<T> {
     requests_made: u64,
     unauthorized_in_a_row: u32,
     limit: Option<UsageLimit>,
-    failed_servers: BTreeSet<String>,
+    failed_mcp_servers: BTreeSet<String>,
     /// The id and text of each steering message that has not reached the model yet.
     pending_steering: Vec<(String, String)>,
     is_message_truncated: bool,
@@ -61,7 +61,7 @@ impl<T> Progress<T> {
             requests_made: 0,
             unauthorized_in_a_row: 0,
             limit: None,
-            failed_servers: BTreeSet::new(),
+            failed_mcp_servers: BTreeSet::new(),
             pending_steering: Vec::new(),
             is_message_truncated: false,
             is_stopping: false,
@@ -102,9 +102,9 @@ impl<T> Progress<T> {
         self.report(Event::Warning { text });
     }
 
-    /// Warns that an MCP server has not started. Each sub-agent may say so again.
-    pub(crate) fn warn_of_server(&mut self, name: &str, reason: &str) {
-        if self.failed_servers.insert(name.to_owned()) {
+    /// Warns that an MCP server has not started, but only once: each sub-agent reports it again.
+    pub(crate) fn warn_of_mcp_server(&mut self, name: &str, reason: &str) {
+        if self.failed_mcp_servers.insert(name.to_owned()) {
             self.warn(format!(
                 "the MCP server {name} did not start, so its tools are missing: {reason}"
             ));

@@ -325,6 +325,20 @@ mod tests {
     }
 
     #[test]
+    fn a_pause_of_format_3_holds_every_model_of_its_agent() {
+        let home = tempfile::tempdir().unwrap();
+        let old = Connection::open(home.path().join(FILE)).unwrap();
+        old.execute_batch(&MIGRATIONS[..3].concat()).unwrap();
+        let pause = "PRAGMA user_version = 3; INSERT INTO pauses VALUES ('claude', 4000000000000)";
+        old.execute_batch(pause).unwrap();
+        drop(old);
+
+        let store = Store::open(home.path()).unwrap();
+        let until = "SELECT until FROM pauses WHERE agent = 'claude' AND model = '*'";
+        assert_eq!(number(&store, until), 4_000_000_000_000);
+    }
+
+    #[test]
     fn a_backup_is_put_into_wal_mode_again() {
         let [home, backup] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let copy = backup.path().join(FILE);

@@ -25,7 +25,7 @@ const BAD_KEY: [&str; 8] = [
     "invalid authentication credentials",
 ];
 
-/// These mean the agent's own login only if they are the whole headline.
+/// These mean the agent's own login only if one of them is the error's whole first clause.
 const NO_LOGIN: [&str; 6] = [
     "authentication required",
     "authentication failed",

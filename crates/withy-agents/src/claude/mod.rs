@@ -190,7 +190,7 @@ impl Claude {
                 self.background.begin_turn();
                 progress.session(session_id);
                 for server in mcp_servers.iter().filter(|server| server.status == "failed") {
-                    progress.warn_of_server(&server.name, "see `claude mcp list`");
+                    progress.warn_of_mcp_server(&server.name, "see `claude mcp list`");
                 }
             }
             Notice::ApiRetry { error_status, error } => {

@@ -47,7 +47,7 @@ pub(super) enum Notice {
     Init {
         session_id: String,
         #[serde(default)]
-        mcp_servers: Vec<Server>,
+        mcp_servers: Vec<McpServer>,
     },
     ApiRetry {
         error_status: Option<u64>,
@@ -76,7 +76,7 @@ pub(super) enum Notice {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Server {
+pub(super) struct McpServer {
     pub(super) name: String,
     pub(super) status: String,
 }
@@ -102,7 +102,8 @@ impl Limit {
     /// The limit, if calls are rejected for it.
     pub(super) fn reached(self) -> Option<UsageLimit> {
         let is_rejected = self.status == "rejected" && self.is_using_overage != Some(true);
-        // New types come with new models. If one does cover all, each model finds that out itself.
+        // An unknown type is most likely that of a new model. If it covers the whole account after
+        // all, the next job of each other model runs into it too.
         let scope = match self.rate_limit_type.as_deref() {
             None | Some("five_hour" | "seven_day") => LimitScope::Account,
             Some(_) => LimitScope::Model,

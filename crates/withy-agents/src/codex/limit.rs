@@ -12,7 +12,7 @@ use crate::{LimitScope, Reset, UsageLimit};
 pub(crate) fn fail<T>(message: &str, cause: Cause, progress: &mut Progress<T>) {
     let is_of_model = message.contains("Switch to another model");
     let scope = if is_of_model { LimitScope::Model } else { LimitScope::Account };
-    // A window that is used up has the time to the second, and in no time zone.
+    // The reset of a used-up window is exact. The message has only a minute of local time.
     let reset = progress.limit().map(|limit| limit.reset).or_else(|| reset_in(message));
     progress.set_limit(reset.map(|reset| UsageLimit { scope, reset }));
     progress.fail(message, cause);

@@ -32,7 +32,7 @@ use self::review::Reviews;
 use self::usage::UsageMeter;
 use self::wire::{
     CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, HookCompleted, Item, ItemNotice,
-    LimitsUpdated, ServerStatus, ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted,
+    LimitsUpdated, McpServerStatus, ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted,
     TurnStatus,
 };
 pub(crate) use self::wire::{ErrorMessage, Tokens};
@@ -267,8 +267,8 @@ impl Codex {
                 progress.set_limit(from_value::<LimitsUpdated>(params)?.reached());
             }
             "mcpServer/startupStatus/updated" if params["status"] == "failed" => {
-                let ServerStatus { name, error } = from_value(params)?;
-                progress.warn_of_server(&name, error.as_deref().unwrap_or("it gave no reason"));
+                let McpServerStatus { name, error } = from_value(params)?;
+                progress.warn_of_mcp_server(&name, error.as_deref().unwrap_or("it gave no reason"));
             }
             "error" => self.model_failed(from_value(params)?, main, progress),
             "warning" => progress.warn(from_value::<ErrorMessage>(params)?.message),

@@ -142,7 +142,7 @@ impl LimitsUpdated {
 }
 
 #[derive(Deserialize)]
-pub(super) struct ServerStatus {
+pub(super) struct McpServerStatus {
     pub(super) name: String,
     pub(super) error: Option<String>,
 }

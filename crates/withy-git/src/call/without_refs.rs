@@ -32,7 +32,7 @@ impl Git {
             !git_dir.join("commondir").exists() && !self.is_among_stand_ins(git_dir);
         if is_common_dir
             && RefFormat::of(git_dir) == RefFormat::Files
-            && prepare(empty).or_debug("cannot make an empty git directory").is_some()
+            && create_empty_git_dir(empty).or_debug("cannot make an empty git directory").is_some()
         {
             call.env("GIT_DIR", empty).env("GIT_COMMON_DIR", git_dir)
         } else {
@@ -41,7 +41,7 @@ impl Git {
     }
 }
 
-fn prepare(dir: &Path) -> io::Result<()> {
+fn create_empty_git_dir(dir: &Path) -> io::Result<()> {
     let path = dir.join("HEAD");
     if file::read(&path).is_ok_and(|head| head == HEAD) {
         return Ok(());

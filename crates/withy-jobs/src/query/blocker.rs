@@ -20,7 +20,7 @@ pub enum Blocker {
     Approval { request: Id, action: String },
     /// The answer to a request's questions, of which this is the first.
     Answer { request: Id, question: String },
-    /// Its start.
+    /// Its start, while it is queued.
     Queue {
         #[serde(flatten)]
         reason: WaitReason,
@@ -37,7 +37,7 @@ pub enum Blocker {
     Land,
 }
 
-/// The blockers of those `trees` that have any, with requests first. This reads no tree.
+/// The blockers of those `trees` that have any, with requests first. This reads no working files.
 pub(crate) fn blockers(cx: &Context, trees: &[Id]) -> Result<HashMap<Id, Vec<Blocker>>> {
     let store = cx.store();
     let wanted: HashSet<_> = trees.iter().collect();

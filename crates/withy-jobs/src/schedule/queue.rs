@@ -10,7 +10,7 @@ use withy_trees::Result;
 
 use super::keeper;
 use super::keeper::hand_to_keeper;
-use super::slots::{blocked_by_quarantine, in_the_way};
+use super::slots::{blocked_by_quarantine, blocking_pairs};
 use crate::context::Context;
 use crate::state::authority::require_authority;
 use crate::state::survivors::may_have_survivors;
@@ -97,7 +97,7 @@ pub(crate) fn jobs_ahead(cx: &Context, queued: &HashSet<&Id>) -> Result<HashMap<
     let (jobs, limits) = (queue_entries(cx)?, cx.config.limits());
     let mut handles = HashMap::new();
     let mut ahead = HashMap::<_, Vec<_>>::new();
-    for (job, other) in in_the_way(&jobs, &limits) {
+    for (job, other) in blocking_pairs(&jobs, &limits) {
         if queued.contains(&job.id) {
             let handle = handles.entry(&other.id).or_insert_with(|| cx.handle(&other.id));
             ahead.entry(job.id.clone()).or_default().push(handle.clone());

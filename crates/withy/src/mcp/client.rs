@@ -23,11 +23,11 @@ impl Client {
         let (wait, page_bytes) = match name {
             // These two wait for as long as they hear of progress.
             "claude-code" | "opencode" => (Wait::Default(600), 32 << 10),
-            // 300 s, and 10,000 bytes for a model that is not in its catalog.
+            // It gives up after 300 s, and gives a model outside its catalog 10,000 bytes.
             "codex-mcp-client" => (Wait::AtMost(280), 9_500),
-            // 180 s and 20 KiB.
+            // It gives up after 180 s, and cuts a result at 20 KiB.
             "copilot-cli" => (Wait::AtMost(160), 9_500),
-            // 600 s and 40,000 characters.
+            // It gives up after 600 s, and cuts a result at 40,000 characters.
             "gemini-cli-mcp-client" => (Wait::AtMost(580), 32 << 10),
             // The protocol's TypeScript library gives up after 60 s, and VS Code takes 8 KiB.
             _ => (Wait::Default(50), 8_000),

@@ -103,6 +103,7 @@ impl Arguments for Diff {
         // A client cuts the whole result, so all else in it takes room from the patch.
         let max_bytes = call.client.page_bytes;
         let mut result = truncate_to_fit(to_json(&report), max_bytes / 3);
+        // This reserves room for the longest offset.
         result["next_offset"] = json!(usize::MAX);
         let mut page = Page::new(self.offset, max_bytes.saturating_sub(result.to_string().len()));
         response.diff.write_patch(false, &mut page)?;

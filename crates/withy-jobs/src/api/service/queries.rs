@@ -41,7 +41,7 @@ impl Service {
         board::workload(self.cx.store())
     }
 
-    /// What those of `trees` wait for that wait for anything. This reads no tree.
+    /// What each of `trees` waits for, if anything. This reads no working files.
     pub fn blockers(&self, trees: &[Id]) -> Result<HashMap<Id, Vec<Blocker>>> {
         blocker::blockers(&self.cx, trees)
     }

@@ -78,7 +78,7 @@ pub(crate) fn blocked_by_quarantine<'a>(
 }
 
 /// Pairs each queued job with each active one that has a slot or the repository that it needs.
-pub(crate) fn in_the_way<'a>(
+pub(crate) fn blocking_pairs<'a>(
     jobs: &'a [QueueEntry],
     limits: &'a Limits,
 ) -> Vec<(&'a QueueEntry, &'a QueueEntry)> {
@@ -88,7 +88,7 @@ pub(crate) fn in_the_way<'a>(
         let shares_full_limit = slots.are_all_taken()
             || (other.convoy == job.convoy && slots.is_convoy_full(job))
             || (other.agent == job.agent && slots.is_agent_full(job));
-        (shares_full_limit && slots.has_slot(other)) || slots.excludes(other, job)
+        (shares_full_limit && slots.holds_slot(other)) || slots.excludes(other, job)
     };
     pairs.filter(blocks).collect()
 }
@@ -115,7 +115,7 @@ impl<'a> Slots<'a> {
             started: Vec::new(),
         };
         for job in active {
-            if slots.has_slot(job) {
+            if slots.holds_slot(job) {
                 slots.take_slot(job);
             }
             slots.active.push(job);
@@ -124,7 +124,7 @@ impl<'a> Slots<'a> {
     }
 
     /// Whether the active `job` has not lent its slot.
-    fn has_slot(&self, job: &QueueEntry) -> bool {
+    fn holds_slot(&self, job: &QueueEntry) -> bool {
         let lends = job.status == JobStatus::Waiting || self.delegating.contains(&job.id);
         job.status.has_ended() || !lends
     }

@@ -32,7 +32,8 @@ pub(super) fn is_fixable(cx: &Context, tree: &TreeRecord, rejection: &Rejection)
 /// Brings `tree` up to date with its target, and starts a turn of its agent if one is needed.
 pub(super) fn start(
     cx: &Context,
-    (run, queue): (&Run<'_>, &Queue),
+    run: &Run<'_>,
+    queue: &Queue,
     tree: &TreeRecord,
     rejection: &Rejection,
 ) -> Result<()> {

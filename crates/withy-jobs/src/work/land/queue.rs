@@ -235,7 +235,7 @@ impl<'a> Lander<'a> {
         let mut notes = Vec::new();
         let wants_fix = may_fix && *fixes < run.plan.fixes;
         if wants_fix && is_fixable {
-            match fix::start(cx, (run, queue), &tree, &rejection) {
+            match fix::start(cx, run, queue, &tree, &rejection) {
                 Ok(()) => {
                     *fixes += 1;
                     return Ok(Some(tree));

@@ -105,7 +105,8 @@ fn built_on(
 ) -> Result<Vec<String>> {
     let git = cx.git.in_repo_of(record);
     let mut users = git.refs_containing(commit)?;
-    // It is that tree's own work, and the very same commit if both were made in one second.
+    // The tree's branch may hold the landed commit without building on it: if both were made in
+    // the same second, they are one commit.
     let origin = own_branch(record).map(|name| name.to_string());
     users.retain(|name| name != branch && Some(name) != origin.as_ref());
     let landed_at = cx.store.start_of_land(land)?;

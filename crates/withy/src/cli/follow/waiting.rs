@@ -55,7 +55,7 @@ impl<'a> Waiting<'a> {
             for blocker in blockers.remove(id).unwrap_or_default() {
                 let key = match &blocker {
                     _ if is_early && blocker::is_routine(&blocker) => continue,
-                    // A wait does not wait for that, and the result has it.
+                    // `wait` returns despite an open merge, and then prints it.
                     Blocker::Merge { .. } => continue,
                     Blocker::Approval { request, .. } | Blocker::Answer { request, .. } => {
                         request.to_string()
