@@ -34,6 +34,15 @@ impl Bench {
         fs::write(self.path("home/config.toml"), config).unwrap();
     }
 
+    /// Creates the directory `name`, and opens the fence for it.
+    pub(crate) fn writable_by_jobs(&self, name: &str) -> PathBuf {
+        let (dir, config) = (self.path(name), self.path("home/config.toml"));
+        fs::create_dir(&dir).unwrap();
+        let fence = format!("[fence]\nwritable = [{dir:?}]\n");
+        fs::write(&config, fs::read_to_string(&config).unwrap() + &fence).unwrap();
+        dir
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -22,8 +22,9 @@ const MEASURABLE: f64 = 0.1;
 
 pub(crate) fn run() {
     let bench = Bench::new_in(SCRATCH_DIR);
-    let (root, arrivals) = (bench.path(""), bench.path("arrivals"));
-    let gate = File::create(bench.path("gate")).unwrap();
+    let (root, shared) = (bench.path(""), bench.writable_by_jobs("shared"));
+    let arrivals = shared.join("arrivals");
+    let gate = File::create(shared.join("gate")).unwrap();
     gate.lock().unwrap();
     let attempts = (QUEUED + LIMIT).div_ceil(REPOSITORIES);
     let mut command = bench.command(&root, &["withy", "run", "--attempts", &attempts.to_string()]);
@@ -32,7 +33,7 @@ pub(crate) fn run() {
     }
     command.args(["--", "sh", "-c", r#"echo >> "$0/arrivals"; flock -s "$0/gate" true"#]);
     let mut submitter =
-        command.arg(&root).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        command.arg(&shared).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let mut await_arrivals = |count: usize| {
         while arrivals.metadata().map_or(0, |file| file.len()) < count as u64 {
             assert!(submitter.try_wait().unwrap().is_none(), "the convoy has ended early");
